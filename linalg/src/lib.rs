@@ -1,0 +1,1 @@
+//! Solvers written as dividable tasks.
