@@ -1,0 +1,39 @@
+//! Why a factorization fails.
+
+use serde::{Deserialize, Serialize};
+
+/// A Cholesky factorization met a pivot that is not a positive, finite number.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("the matrix is not positive definite: the pivot of row {} (counting from 1) is {pivot:e}", row + 1)]
+#[non_exhaustive]
+pub struct NotPositiveDefinite {
+    /// The pivot's row, counting from 0.
+    pub row: usize,
+    /// The pivot, before its square root is taken.
+    pub pivot: f64,
+}
+
+/// A factorization met a pivot that is zero, infinite or NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error(
+    "the matrix is singular{}: the pivot of column {} (counting from 1) is {pivot}",
+    if *pivot == 0.0 { "" } else { " or out of range" },
+    column + 1
+)]
+#[non_exhaustive]
+pub struct Singular {
+    /// The pivot's column, counting from 0.
+    pub column: usize,
+    /// The pivot's absolute value.
+    pub pivot: f64,
+}
+
+impl Singular {
+    /// Accepts the pivot of `column` if it can be divided by.
+    pub fn check<T: crate::Scalar>(column: usize, pivot: T) -> Result<(), Singular> {
+        if pivot.is_finite() && pivot != T::zero() {
+            return Ok(());
+        }
+        Err(Singular { column, pivot: crate::Real::to_f64(pivot.abs()) })
+    }
+}
