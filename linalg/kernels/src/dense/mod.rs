@@ -1,0 +1,30 @@
+//! Dense kernels on views of any strides.
+//!
+//! All the arithmetic that matters goes through [`packed`]. The bits of a result depend on the shapes alone: not on
+//! strides or alignment, nor on which of AVX2, AVX-512 and NEON computes it.
+
+mod cholesky;
+mod column;
+mod lu;
+mod operand;
+mod packed;
+mod product;
+mod qr;
+mod scratch;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod triangular;
+
+pub use cholesky::potrf;
+pub use lu::{getrf, getrf_stacked, swap_rows, swap_rows_stacked};
+pub use packed::instruction_set;
+pub use product::{gemm, gemm_triangle, herk};
+pub use qr::{apply_q, geqrt, geqrt_stacked};
+pub use triangular::{trmm, trsm};
+
+/// Where a recursion cuts `size`: near the middle, on a multiple of the register tile where there is room.
+fn middle(size: usize) -> usize {
+    let unit = if size > 96 { 48 } else { 8 };
+    ((size / 2 + unit / 2) / unit * unit).max(unit).min(size - 1)
+}

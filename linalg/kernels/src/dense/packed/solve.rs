@@ -1,0 +1,129 @@
+//! The triangular solve for a triangle that fits in the cache.
+
+use ndarray::{ArrayViewMut2, Axis};
+use num_traits::{One, Zero};
+
+use super::machine::Machine;
+use super::micro::Tile;
+use super::pack::{left_panel_len, pack_left};
+use super::{TILE_COLUMNS, prefetch, reals};
+use crate::dense::operand::Operand;
+use crate::dense::scratch::Scratch;
+use crate::{Diagonal, Scalar};
+
+/// Overwrites `B` with `B U⁻¹`, for an upper triangular `U`.
+///
+/// Each panel of `B` is packed, solved a tile at a time while it stays in the first-level cache, and copied back.
+pub(crate) fn solve_upper<T: Scalar>(diagonal: Diagonal, u: Operand<T>, mut b: ArrayViewMut2<T>) {
+    let machine = Machine::<T::Real>::get();
+    let (n, height) = (b.ncols(), machine.tile_rows);
+    assert_eq!(u.view.dim(), (n, n));
+    let (tiles, padded) = (n.div_ceil(TILE_COLUMNS), n.next_multiple_of(TILE_COLUMNS));
+    let square_len = TILE_COLUMNS * TILE_COLUMNS * reals::<T>();
+    let mut triangle = Scratch::new(tiles * (tiles + 1) / 2 * square_len);
+    let mut panel = Scratch::new(left_panel_len::<T>(height, padded));
+    let (triangle, panel) = (&mut triangle[..], &mut panel[..]);
+    pack_triangle(diagonal, u, triangle);
+
+    let column_len = left_panel_len::<T>(height, 1);
+    let strides = (b.strides()[0], b.strides()[1]);
+    for mut rows in b.axis_chunks_iter_mut(Axis(0), height / reals::<T>()) {
+        let next = rows.as_ptr().wrapping_offset(rows.nrows() as isize * strides.0);
+        pack_left(Operand::plain(rows.view()), height, &mut panel[..n * column_len]);
+        panel[n * column_len..].fill(T::Real::zero());
+        let mut factors = &triangle[..];
+        for tile in 0..tiles {
+            if strides.0 == 1 {
+                let columns = tile * TILE_COLUMNS..(tile + 1) * TILE_COLUMNS;
+                columns.for_each(|j| prefetch(next.wrapping_offset(j as isize * strides.1)));
+            }
+            let (solved, x) = panel.split_at_mut(tile * TILE_COLUMNS * column_len);
+            let (above, square);
+            (above, factors) = factors.split_at(tile * square_len);
+            (square, factors) = factors.split_at(square_len);
+            let x = &mut x[..TILE_COLUMNS * column_len];
+            let update = Tile {
+                half: false,
+                columns: TILE_COLUMNS,
+                depth: tile * TILE_COLUMNS * reals::<T>(),
+                alpha: T::Real::one(),
+                a: solved.as_ptr(),
+                a_column_stride: height as isize,
+                b: above.as_ptr(),
+                b_row_stride: TILE_COLUMNS as isize,
+                b_column_stride: 1,
+                beta: T::Real::one(),
+                c: x.as_mut_ptr(),
+                c_column_stride: column_len as isize,
+            };
+            // SAFETY: `solved` and `above` are panels of that depth, and `x` is a whole tile.
+            unsafe { (machine.multiply)(&update) };
+            if T::IS_COMPLEX {
+                substitute_complex::<T>(bytemuck::cast_slice_mut(x), square);
+            } else {
+                // SAFETY: `x` is a whole tile, and `square` a whole square.
+                unsafe { (machine.substitute)(x.as_mut_ptr(), square.as_ptr()) };
+            }
+        }
+        unpack(bytemuck::cast_slice(panel), height, &mut rows);
+    }
+}
+
+/// Packs `-U` as the right factor, each panel down to the diagonal, on which stand the reciprocals.
+fn pack_triangle<T: Scalar>(diagonal: Diagonal, u: Operand<T>, triangle: &mut [T::Real]) {
+    let n = u.view.nrows();
+    let mut rows = triangle.chunks_exact_mut(TILE_COLUMNS * reals::<T>());
+    for left in (0..n).step_by(TILE_COLUMNS) {
+        for (i, row) in (0..left + TILE_COLUMNS).zip(&mut rows) {
+            for j in left..left + TILE_COLUMNS {
+                let entry = match diagonal {
+                    _ if i > j || j >= n => T::zero(),
+                    _ if i < j => -u.at(i, j),
+                    Diagonal::Unit => T::one(),
+                    Diagonal::Stored => T::one().divide(u.at(i, i)),
+                };
+                row[j - left] = entry.re();
+                if T::IS_COMPLEX {
+                    row[TILE_COLUMNS + j - left] = entry.im();
+                }
+            }
+        }
+    }
+}
+
+/// Solves one tile of a complex panel, where each column is followed by `i` times itself.
+fn substitute_complex<T: Scalar>(x: &mut [T], square: &[T::Real]) {
+    let rows = x.len() / (2 * TILE_COLUMNS);
+    let factor =
+        |k: usize, j: usize| T::from_parts(square[2 * k * TILE_COLUMNS + j], square[(2 * k + 1) * TILE_COLUMNS + j]);
+    for j in 0..TILE_COLUMNS {
+        let (solved, rest) = x.split_at_mut(2 * j * rows);
+        let (column, rotated) = rest.split_at_mut(rows);
+        for (k, earlier) in solved.chunks_exact(2 * rows).enumerate() {
+            let factor = factor(k, j);
+            column.iter_mut().zip(earlier).for_each(|(entry, &earlier)| *entry += earlier * factor);
+        }
+        for (entry, rotated) in column.iter_mut().zip(rotated) {
+            *entry *= factor(j, j);
+            *rotated = T::from_parts(-entry.im(), entry.re());
+        }
+    }
+}
+
+/// Copies a panel, whose columns are `stride` entries apart, back to its rows.
+fn unpack<T: Scalar>(panel: &[T], stride: usize, rows: &mut ArrayViewMut2<T>) {
+    const GROUP: usize = 8;
+    let ((m, n), strides, first) = (rows.dim(), (rows.strides()[0], rows.strides()[1]), rows.as_mut_ptr());
+    assert!(m <= stride && n * stride <= panel.len());
+    let to = |i: usize, j: usize| first.wrapping_offset(i as isize * strides.0 + j as isize * strides.1);
+    let grouped = if strides.0 == 1 { m - m % GROUP } else { 0 };
+    // SAFETY: each (i, j) is inside `rows`, and inside the panel by the check above.
+    unsafe {
+        for i in (0..grouped).step_by(GROUP) {
+            (0..n).for_each(|j| to(i, j).copy_from_nonoverlapping(panel.as_ptr().add(j * stride + i), GROUP));
+        }
+        for i in grouped..m {
+            (0..n).for_each(|j| *to(i, j) = *panel.as_ptr().add(j * stride + i));
+        }
+    }
+}
