@@ -1,1 +1,3 @@
 //! Solvers written as dividable tasks.
+
+pub use froth_kernels::{Real, Scalar};

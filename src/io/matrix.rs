@@ -1,0 +1,168 @@
+//! A matrix file of any format, told by its content.
+
+use std::path::{Path, PathBuf};
+
+use froth_linalg::Scalar;
+use ndarray::{Array2, ShapeBuilder};
+use num_complex::Complex64;
+
+use super::error::{Error, Fault};
+use super::grid::Grid;
+use super::memory::{format_bytes, memory_limit};
+use super::source::Source;
+use super::{market, npy};
+
+/// Takes the row, column and value of an entry, or says why it cannot.
+pub(super) type Visit<'a> = &'a mut dyn FnMut(usize, usize, Complex64) -> Result<(), String>;
+
+/// What is known of a matrix before its entries.
+pub(super) struct Header {
+    pub rows: usize,
+    pub columns: usize,
+    pub complex: bool,
+    pub sparse_entries: Option<usize>,
+    /// The line that declares the size.
+    pub line: Option<u64>,
+    pub warnings: Vec<Fault>,
+}
+
+enum Format {
+    Market(market::Banner),
+    Npy(npy::Layout),
+    Grid(Grid),
+}
+
+/// An open matrix file, whose entries can be streamed any number of times, in constant memory.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("a.mtx");
+/// # std::fs::write(&path, "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 4\n2 1 1\n")?;
+/// let mut file = froth::io::MatrixFile::open(&path)?;
+/// let mut row_sums = vec![0.0; file.rows()];
+/// file.for_each_entry(|row, _column, value: f64| row_sums[row] += value)?;
+/// assert_eq!(row_sums, [5.0, 1.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct MatrixFile {
+    path: PathBuf,
+    source: Source,
+    format: Format,
+    header: Header,
+}
+
+impl MatrixFile {
+    /// Opens a Matrix Market, `.npy` or CSV file, plain or gzipped, and reads its shape.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::parse(path).map_err(|fault| fault.in_file(path))
+    }
+
+    fn parse(path: &Path) -> Result<Self, Fault> {
+        let mut source = Source::open(path)?;
+        let (format, header) = if source.start()?.starts_with(npy::MAGIC) {
+            let (layout, header) = npy::Layout::read(&mut source.bytes()?)?;
+            (Format::Npy(layout), header)
+        } else if let Some((banner, header)) = market::Banner::read(&mut source.lines()?)? {
+            (Format::Market(banner), header)
+        } else {
+            // Without its banner, a coordinate file would pass for a matrix of three columns.
+            match super::output::extension(path).0.as_str() {
+                "mtx" | "mm" => return Err(market::missing_banner()),
+                "npy" => return Err(Fault::new(None, "the file does not start as a .npy file does")),
+                _ => Grid::read(&mut source).map(|(grid, header)| (Format::Grid(grid), header))?,
+            }
+        };
+        if header.rows == 0 || header.columns == 0 {
+            return Err(Fault::new(header.line, format!("the matrix is empty: {} x {}", header.rows, header.columns)));
+        }
+        Ok(Self { path: path.to_owned(), source, format, header })
+    }
+
+    /// The number of rows, as declared: check it against [`memory_limit`] before allocating by it.
+    pub fn rows(&self) -> usize {
+        self.header.rows
+    }
+
+    /// The number of columns, as declared. A vector has one.
+    pub fn columns(&self) -> usize {
+        self.header.columns
+    }
+
+    /// Whether the values are stored as complex numbers.
+    pub fn is_complex(&self) -> bool {
+        self.header.complex
+    }
+
+    /// For a coordinate file, the most entries that [`for_each_entry`](Self::for_each_entry) visits.
+    pub fn sparse_entries(&self) -> Option<usize> {
+        self.header.sparse_entries
+    }
+
+    /// Messages for the user about what is odd in the file.
+    pub fn warnings(&self) -> Vec<String> {
+        self.header.warnings.iter().map(|warning| warning.clone().in_file(&self.path).to_string()).collect()
+    }
+
+    /// An error about the matrix's size, which names the line that declares it.
+    pub fn size_error(&self, cause: impl Into<String>) -> Error {
+        Fault::new(self.header.line, cause).in_file(&self.path)
+    }
+
+    /// Calls `visit` with the row, column and finite value of each entry, counting from 0, in the file's order.
+    ///
+    /// Entries that a symmetry implies are visited too. A position may come several times, and then its values add up.
+    /// After an error, discard what was visited.
+    pub fn for_each_entry<T: Scalar>(&mut self, mut visit: impl FnMut(usize, usize, T)) -> Result<(), Error> {
+        self.entries(&mut |row, column, value| convert(value).map(|value| visit(row, column, value)))
+    }
+
+    /// The whole matrix, in column-major order. A size that cannot fit in memory is refused.
+    pub fn to_array<T: Scalar>(&mut self) -> Result<Array2<T>, Error> {
+        let Header { rows, columns, .. } = self.header;
+        let (bytes, limit) = (rows as f64 * columns as f64 * size_of::<T>() as f64, memory_limit() as f64);
+        if bytes > limit.min(isize::MAX as f64) {
+            let (bytes, limit) = (format_bytes(bytes), format_bytes(limit));
+            return Err(self.size_error(format!(
+                "a {rows} x {columns} matrix is too large: it needs {bytes} of memory, of {limit}"
+            )));
+        }
+        let mut array = Array2::from_shape_vec((rows, columns).f(), bytemuck::zeroed_vec::<T>(rows * columns))
+            .expect("the vector has the length of the shape");
+        self.entries(&mut |row, column, value| {
+            array[[row, column]] += convert(value)?;
+            if array[[row, column]].is_finite() { Ok(()) } else { Err("the sum of the duplicates overflows".into()) }
+        })?;
+        Ok(array)
+    }
+
+    fn entries(&mut self, visit: Visit) -> Result<(), Error> {
+        let Self { source, format, header, path } = self;
+        let visit: Visit = &mut |row, column, value| match row < header.rows && column < header.columns {
+            true => visit(row, column, value),
+            false => Err("the file changed while it was read".into()),
+        };
+        let result = match format {
+            Format::Market(banner) => banner.entries(source, visit),
+            Format::Npy(layout) => layout.entries(header, source, visit),
+            Format::Grid(grid) => grid.entries(source, visit),
+        };
+        result.map_err(|fault| fault.in_file(path))
+    }
+}
+
+fn convert<T: Scalar>(value: Complex64) -> Result<T, String> {
+    let converted = T::from_parts(T::Real::from_f64(value.re), T::Real::from_f64(value.im));
+    if !T::IS_COMPLEX && value.im != 0.0 {
+        Err("the value is complex, where a real one is needed".into())
+    } else if !converted.is_finite() {
+        Err("the value is too large for single precision".into())
+    } else {
+        Ok(converted)
+    }
+}
+
+/// Reads a whole Matrix Market, `.npy` or CSV file, plain or gzipped. A vector gives one column.
+pub fn read_matrix<T: Scalar>(path: impl AsRef<Path>) -> Result<Array2<T>, Error> {
+    MatrixFile::open(path)?.to_array()
+}
