@@ -1,1 +1,3 @@
 //! Data and its cuts.
+
+pub mod cluster;

@@ -4,6 +4,7 @@
 
 mod dense;
 mod error;
+pub mod lowrank;
 mod options;
 mod scalar;
 

@@ -1,0 +1,117 @@
+//! An orthonormal basis that grows by Gram-Schmidt with pivoting, which reveals the rank as it goes.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
+
+use super::vector::{LANES, dot, squared_norm, subtract_scaled, vectorized};
+use crate::{Op, Scalar, gemm};
+
+pub(super) struct Basis<T> {
+    length: usize,
+    /// Vectors are padded with zeros to this length, so that their loops have no remainder.
+    stride: usize,
+    vectors: Vec<T>,
+    /// The error that the caller accepts.
+    threshold: f64,
+    /// The largest squared norm among the candidates so far.
+    largest: f64,
+}
+
+impl<T: Scalar> Basis<T> {
+    pub fn new(length: usize, threshold: f64) -> Self {
+        Basis { length, stride: length.next_multiple_of(LANES), vectors: Vec::new(), threshold, largest: 0.0 }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.vectors.len() / self.stride
+    }
+
+    /// The square of the threshold, or of the rounding error of the candidates if that is larger.
+    fn squared_threshold(&self) -> f64 {
+        (self.threshold * self.threshold).max(self.largest * (16.0 * T::EPSILON).powi(2))
+    }
+
+    /// The vectors, as the columns of a matrix.
+    pub fn to_matrix(&self) -> Array2<T> {
+        let rank = self.rank();
+        let mut entries = vec![T::zero(); self.length * rank];
+        for (column, vector) in self.vectors.chunks_exact(self.stride).enumerate() {
+            entries.chunks_exact_mut(rank).zip(vector).for_each(|(row, entry)| row[column] = *entry);
+        }
+        Array2::from_shape_vec((self.length, rank), entries).expect("the shape is that of the entries")
+    }
+
+    /// Takes in the columns of `candidates`, largest remainder first, until those left out are small: until the sum of
+    /// their squared remainders is within `allowance(their number)` squared thresholds. Returns their number.
+    pub fn absorb(&mut self, candidates: &Array2<T>, allowance: impl Fn(usize) -> f64) -> usize {
+        let (stride, count) = (self.stride, candidates.ncols());
+        let mut rest = vec![T::zero(); count * stride];
+        let entries = candidates.as_slice().expect("candidates are stored by rows");
+        for (column, vector) in rest.chunks_exact_mut(stride).enumerate() {
+            vector.iter_mut().zip(entries.chunks_exact(count)).for_each(|(entry, row)| *entry = row[column]);
+        }
+        self.project_out(&mut rest);
+        self.vectors.reserve(rest.len());
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut squares = vec![0.0; count];
+                for (square, vector) in squares.iter_mut().zip(rest.chunks_exact(stride)) {
+                    *square = squared_norm(vector);
+                    self.largest = self.largest.max(*square);
+                }
+                while self.rank() < self.length
+                    && squares.iter().sum::<f64>() > allowance(squares.len()) * self.squared_threshold()
+                {
+                    let last = squares.len() - 1;
+                    let best = (0..last).fold(last, |best, j| if squares[j] > squares[best] { j } else { best });
+                    let start = self.vectors.len();
+                    self.vectors.extend_from_slice(&rest[best * stride..][..stride]);
+                    rest.copy_within(last * stride..(last + 1) * stride, best * stride);
+                    self.normalize_last(squares.swap_remove(best));
+                    let new = &self.vectors[start..];
+                    for vector in rest.chunks_exact_mut(stride).take(last) {
+                        subtract_scaled(vector, dot(new, vector), new);
+                    }
+                    for (square, vector) in squares.iter_mut().zip(rest.chunks_exact(stride)) {
+                        *square = squared_norm(vector);
+                    }
+                }
+                squares.len()
+            },
+        )
+    }
+
+    /// Removes from `vectors` their part in the basis. Twice is enough for it to fall to rounding level.
+    fn project_out(&self, vectors: &mut [T]) {
+        if self.rank() == 0 {
+            return;
+        }
+        let basis = ArrayView2::from_shape((self.rank(), self.stride), &self.vectors).expect("whole vectors");
+        let shape = (vectors.len() / self.stride, self.stride);
+        let mut vectors = ArrayViewMut2::from_shape(shape, vectors).expect("whole vectors");
+        let mut weights = Array2::zeros((vectors.len_of(Axis(0)), self.rank()));
+        for _ in 0..2 {
+            gemm(T::one(), Op::None, vectors.view(), Op::Adjoint, basis, T::zero(), weights.view_mut());
+            gemm(-T::one(), Op::None, weights.view(), Op::None, basis, T::one(), vectors.view_mut());
+        }
+    }
+
+    #[inline(always)]
+    fn normalize_last(&mut self, mut square: f64) {
+        // Cancellation leaves the vector off by eps × largest / its norm, and a projection on the basis errs by that
+        // much of the largest norm. It is straightened only where this comes near the threshold.
+        let is_skewed = 100.0 * T::EPSILON * self.largest > square.sqrt() * self.squared_threshold().sqrt();
+        let start = self.vectors.len() - self.stride;
+        let (earlier, new) = self.vectors.split_at_mut(start);
+        if is_skewed {
+            for vector in earlier.chunks_exact(self.stride) {
+                subtract_scaled(new, dot(vector, new), vector);
+            }
+            square = squared_norm(new);
+        }
+        let factor = T::Real::from_f64(if square > 0.0 { square.sqrt().recip() } else { 0.0 });
+        for entry in new {
+            *entry = entry.scale(factor);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A low-rank matrix as its two factors.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2};
+
+use super::Operator;
+use super::vector::{square, squared_norm};
+use crate::scalar::compiled_once;
+use crate::{Op, Scalar, gemm};
+
+/// The matrix `U Vᴴ`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LowRank<T> {
+    /// As many rows as the matrix.
+    pub u: Array2<T>,
+    /// As many rows as the matrix has columns.
+    pub v: Array2<T>,
+}
+
+impl<T: Scalar> LowRank<T> {
+    /// The zero matrix, of rank 0.
+    pub fn zero(rows: usize, columns: usize) -> Self {
+        LowRank { u: Array2::zeros((rows, 0)), v: Array2::zeros((columns, 0)) }
+    }
+
+    /// The number of columns of each factor.
+    pub fn rank(&self) -> usize {
+        self.u.ncols()
+    }
+
+    /// `y += alpha op(A) x`, where `op` is `None` or `Adjoint`.
+    pub fn multiply(&self, alpha: T, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
+        if self.rank() == 0 {
+            return;
+        }
+        let (outer, inner) = if op == Op::None { (&self.u, &self.v) } else { (&self.v, &self.u) };
+        let mut weights = Array2::zeros((self.rank(), x.ncols()));
+        gemm(T::one(), Op::Adjoint, inner.view(), Op::None, x, T::zero(), weights.view_mut());
+        gemm(alpha, Op::None, outer.view(), Op::None, weights.view(), T::one(), y);
+    }
+
+    /// `a += U Vᴴ`
+    pub fn add_to(&self, a: ArrayViewMut2<T>) {
+        gemm(T::one(), Op::None, self.u.view(), Op::Adjoint, self.v.view(), T::one(), a);
+    }
+}
+
+impl<T: Scalar> Operator<T> for LowRank<T> {
+    fn dim(&self) -> (usize, usize) {
+        (self.u.nrows(), self.v.nrows())
+    }
+
+    fn apply(&self, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
+        self.multiply(T::one(), op, x, y);
+    }
+}
+
+/// One term `weight U Vᴴ` of a sum. Its factors are stored by rows, and may be borrowed.
+#[derive(Debug)]
+pub struct Term<'a, T> {
+    /// The term's coefficient.
+    pub weight: T,
+    /// As many rows as the sum.
+    pub u: CowArray<'a, T, Ix2>,
+    /// As many rows as the sum has columns.
+    pub v: CowArray<'a, T, Ix2>,
+}
+
+/// The exact sum of `terms`, of the given shape: their factors side by side.
+pub fn stack<T: Scalar>(shape: (usize, usize), terms: &[Term<T>]) -> LowRank<T> {
+    compiled_once!(side_by_side as fn((usize, usize), &[Term<T>]) -> LowRank<T>)(shape, terms)
+}
+
+fn side_by_side<T: Scalar>((rows, columns): (usize, usize), terms: &[Term<T>]) -> LowRank<T> {
+    let rank = terms.iter().map(|term| term.u.ncols()).sum();
+    let (mut u, mut v) = (Array2::zeros((rows, rank)), Array2::zeros((columns, rank)));
+    let mut start = 0;
+    for term in terms.iter().filter(|term| term.u.ncols() > 0) {
+        copy_columns(term.weight, term.u.view(), &mut u, start);
+        copy_columns(T::one(), term.v.view(), &mut v, start);
+        start += term.u.ncols();
+    }
+    LowRank { u, v }
+}
+
+fn copy_columns<T: Scalar>(weight: T, from: ArrayView2<T>, to: &mut Array2<T>, start: usize) {
+    let width = to.ncols();
+    let to = to.as_slice_mut().expect("a new array is stored by rows");
+    for (to, from) in to.chunks_exact_mut(width).zip(from.outer_iter()) {
+        let from = from.to_slice().expect("the factors of a term are stored by rows");
+        to[start..].iter_mut().zip(from).for_each(|(to, from)| *to = weight * *from);
+    }
+}
+
+/// `Aᴴ`, stored by rows.
+pub fn adjoint<T: Scalar>(a: ArrayView2<T>) -> Array2<T> {
+    fn body<T: Scalar>(a: ArrayView2<T>) -> Array2<T> {
+        let mut result = Array2::zeros(a.t().dim());
+        result.zip_mut_with(&a.t(), |to: &mut T, from| *to = from.conj());
+        result
+    }
+    compiled_once!(body as fn(ArrayView2<T>) -> Array2<T>)(a)
+}
+
+/// The Frobenius norm.
+pub fn norm<T: Scalar>(a: ArrayView2<T>) -> f64 {
+    fn body<T: Scalar>(a: ArrayView2<T>) -> f64 {
+        a.as_slice_memory_order().map_or_else(|| a.fold(0.0, |sum, &entry| sum + square(entry)), squared_norm).sqrt()
+    }
+    compiled_once!(body as fn(ArrayView2<T>) -> f64)(a)
+}
+
+/// How many leading columns of `a` leave out no more than `threshold`.
+pub fn significant_columns<T: Scalar>(a: ArrayView2<T>, threshold: f64) -> usize {
+    fn body<T: Scalar>(a: ArrayView2<T>, threshold: f64) -> usize {
+        let mut left_out = 0.0;
+        let last = (0..a.ncols()).rev().find(|&column| {
+            left_out = a.column(column).fold(left_out, |sum, &entry| sum + square(entry));
+            left_out > threshold * threshold
+        });
+        last.map_or(0, |column| column + 1)
+    }
+    compiled_once!(body as fn(ArrayView2<T>, f64) -> usize)(a, threshold)
+}

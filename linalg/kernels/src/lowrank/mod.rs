@@ -1,0 +1,16 @@
+//! Matrices of low rank: finding them from a few entries or from products with vectors, and adding them up.
+//!
+//! Every threshold is an absolute error in the Frobenius norm. Tall factors are stored by rows, so that the part for a
+//! range of points is contiguous and products vectorize along the rank.
+
+mod basis;
+mod cross;
+mod factors;
+mod sketch;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+pub use cross::{Entries, cross_approximation};
+pub use factors::{LowRank, Term, adjoint, norm, significant_columns, stack};
+pub use sketch::{Operator, Truncation, compress};

@@ -1,0 +1,97 @@
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+use num_complex::Complex64;
+
+use super::*;
+use crate::{Op, Scalar, gemm};
+
+struct Dense<T>(Array2<T>);
+
+impl<T: Scalar> Operator<T> for Dense<T> {
+    fn dim(&self) -> (usize, usize) {
+        self.0.dim()
+    }
+
+    fn apply(&self, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
+        gemm(T::one(), op, self.0.view(), Op::None, x, T::one(), y);
+    }
+}
+
+impl<T: Scalar> Entries<T> for Dense<T> {
+    fn dim(&self) -> (usize, usize) {
+        self.0.dim()
+    }
+
+    fn fill(&self, rows: Range<usize>, columns: Range<usize>, mut out: ArrayViewMut2<T>) {
+        out.assign(&self.0.slice(s![rows, columns]));
+    }
+}
+
+fn error<T: Scalar>(a: &Dense<T>, approximation: &LowRank<T>) -> f64 {
+    let mut difference = a.0.mapv(|entry| -entry);
+    approximation.add_to(difference.view_mut());
+    norm(difference.view())
+}
+
+fn within(threshold: f64, seed: u64) -> Truncation {
+    Truncation { threshold, max_rank: 40, seed }
+}
+
+fn smooth(row: usize, column: usize) -> f64 {
+    1.0 / (0.2 + row as f64 / 100.0 + column as f64 / 70.0)
+}
+
+fn both_methods_approximate<T: Scalar>(a: &Dense<T>, threshold: f64) {
+    for seed in 0..20 {
+        let sampled = compress(a, within(threshold, seed)).unwrap();
+        assert!(error(a, &sampled) < 3.0 * threshold, "sampling errs by {:e}", error(a, &sampled));
+        let crossed = cross_approximation(a, &[], within(threshold, seed)).unwrap();
+        assert!(error(a, &crossed) < 10.0 * threshold, "crosses err by {:e}", error(a, &crossed));
+    }
+}
+
+#[test]
+fn errors_follow_the_threshold() {
+    let real = Dense(Array2::from_shape_fn((101, 67), |(i, j)| smooth(i, j)));
+    let wave = Dense(real.0.mapv(|entry| Complex64::cis(5.0 / entry) * entry));
+    for threshold in [1e-1, 1e-4, 1e-8, 1e-11] {
+        both_methods_approximate(&real, threshold);
+        both_methods_approximate(&wave, threshold);
+    }
+    both_methods_approximate(&Dense(real.0.mapv(|entry| entry as f32)), 1e-2);
+}
+
+#[test]
+fn repeated_rows_and_blocks_of_zeros_hide_nothing() {
+    both_methods_approximate(&Dense(Array2::from_shape_fn((120, 90), |(i, j)| smooth(i / 2, j / 2))), 1e-7);
+    for (rows, columns) in [(60, 45), (2, 3), (118, 88), (1, 89)] {
+        let two_faces = |(i, j)| if (i < rows) == (j < columns) { smooth(i, j) } else { 0.0 };
+        both_methods_approximate(&Dense(Array2::from_shape_fn((120, 90), two_faces)), 1e-7);
+    }
+}
+
+#[test]
+fn a_lone_entry_is_found_where_it_is_suspected() {
+    let a = Dense(Array2::from_shape_fn((80, 80), |place| f64::from(place == (17, 5))));
+    assert_eq!(error(&a, &cross_approximation(&a, &[(0, 0), (17, 5)], within(1e-9, 0)).unwrap()), 0.0);
+}
+
+#[test]
+fn exact_ranks_are_found_even_with_no_threshold() {
+    for rank in [0, 1, 3, 14] {
+        let entry = |(i, j)| (1..=rank).map(|k| ((i * k) as f64).sin() * ((j * k) as f64).cos()).sum::<f64>();
+        let result = compress(&Dense(Array2::from_shape_fn((90, 75), entry)), within(0.0, 1)).unwrap();
+        assert_eq!(result.rank(), rank);
+        assert!(norm((result.u.t().dot(&result.u) - Array2::<f64>::eye(rank)).view()) < 1e-12);
+    }
+}
+
+#[test]
+fn full_rank_is_refused() {
+    let identity = Dense(Array2::<f64>::eye(64));
+    assert!(compress(&identity, within(1e-3, 0)).is_none());
+    let ones_and_identity = Dense(identity.0 + 1.0);
+    let diagonal: Vec<_> = (0..64).map(|i| (i, i)).collect();
+    assert!(cross_approximation(&ones_and_identity, &diagonal, within(1e-3, 0)).is_none());
+}

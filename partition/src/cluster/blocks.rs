@@ -1,0 +1,140 @@
+//! The block tree.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Cluster, ClusterTree};
+
+/// Says which pairs of clusters lie far enough apart for their block to be a single leaf.
+#[derive(Clone, Copy, Debug)]
+pub struct Admissibility {
+    eta: f64,
+    first_level: u32,
+}
+
+impl Admissibility {
+    /// Admits disjoint boxes whose smaller diameter is at most `eta` times their distance.
+    pub fn standard(eta: f64) -> Admissibility {
+        Admissibility { eta, first_level: 0 }
+    }
+
+    /// Admits nothing above `level`, so that every leaf lies within one tile of that level's grid.
+    pub fn from_level(self, level: u32) -> Admissibility {
+        Admissibility { first_level: level, ..self }
+    }
+
+    fn admits(&self, tree: &ClusterTree, rows: Cluster, columns: Cluster) -> bool {
+        let (a, b) = (tree.bounds(rows), tree.bounds(columns));
+        let (diameter, distance) = (a.squared_diameter().min(b.squared_diameter()), a.squared_distance(b));
+        rows.level() >= self.first_level && distance > 0.0 && diameter <= self.eta * self.eta * distance
+    }
+}
+
+/// A node of the tree of blocks on and below the diagonal. The blocks above it are their mirror images.
+///
+/// Leaves are numbered depth first, so each block is a range of them.
+#[derive(Debug)]
+pub struct Block {
+    clusters: (Cluster, Cluster),
+    rows: Range<usize>,
+    columns: Range<usize>,
+    leaves: Range<usize>,
+    is_admissible: bool,
+    /// Row by row. A diagonal block has no upper right child.
+    children: Vec<Arc<Block>>,
+}
+
+impl Block {
+    /// The tree for a square matrix over the points of `tree`.
+    pub fn root(tree: &ClusterTree, admissibility: Admissibility) -> Arc<Block> {
+        Block::new(tree, &admissibility, (Cluster::ROOT, Cluster::ROOT), 0)
+    }
+
+    fn new(
+        tree: &ClusterTree,
+        admissibility: &Admissibility,
+        clusters: (Cluster, Cluster),
+        first: usize,
+    ) -> Arc<Block> {
+        let (rows, columns) = clusters;
+        let is_admissible = admissibility.admits(tree, rows, columns);
+        let (mut children, mut end) = (Vec::new(), first);
+        if is_admissible || rows.level() == tree.depth() {
+            end += 1;
+        } else {
+            for (i, j) in [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().filter(|(i, j)| rows != columns || i >= j) {
+                let child = Block::new(tree, admissibility, (rows.halves()[i], columns.halves()[j]), end);
+                end = child.leaves.end;
+                children.push(child);
+            }
+        }
+        let (rows, columns) = (tree.range(rows), tree.range(columns));
+        Arc::new(Block { clusters, rows, columns, leaves: first..end, is_admissible, children })
+    }
+
+    /// The clusters of its rows and of its columns, which are of one level.
+    pub fn clusters(&self) -> (Cluster, Cluster) {
+        self.clusters
+    }
+
+    /// The positions of its rows.
+    pub fn rows(&self) -> Range<usize> {
+        self.rows.clone()
+    }
+
+    /// The positions of its columns.
+    pub fn columns(&self) -> Range<usize> {
+        self.columns.clone()
+    }
+
+    /// The number of rows and of columns.
+    pub fn dim(&self) -> (usize, usize) {
+        (self.rows.len(), self.columns.len())
+    }
+
+    /// The numbers of its leaves.
+    pub fn leaves(&self) -> Range<usize> {
+        self.leaves.clone()
+    }
+
+    /// Whether it is not divided.
+    pub fn is_leaf(&self) -> bool {
+        self.children.is_empty()
+    }
+
+    /// Whether it is a leaf because its clusters are far apart.
+    pub fn is_admissible(&self) -> bool {
+        self.is_admissible
+    }
+
+    /// Whether its rows are its columns.
+    pub fn is_diagonal(&self) -> bool {
+        self.clusters.0 == self.clusters.1
+    }
+
+    /// Its children row by row: none, three on the diagonal, or four.
+    pub fn children(&self) -> &[Arc<Block>] {
+        &self.children
+    }
+
+    /// The child in row `i` and column `j`, each 0 or 1.
+    #[track_caller]
+    pub fn child(&self, i: usize, j: usize) -> &Arc<Block> {
+        assert!(i < 2 && j < 2 && (i >= j || !self.is_diagonal()), "a block has no child ({i}, {j})");
+        &self.children[if self.is_diagonal() { i + j } else { 2 * i + j }]
+    }
+
+    /// Its leaves, in the order of their numbers.
+    pub fn leaf_blocks(&self) -> impl Iterator<Item = &Block> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            loop {
+                let block = pending.pop()?;
+                if block.is_leaf() {
+                    return Some(block);
+                }
+                pending.extend(block.children.iter().rev().map(|child| &**child));
+            }
+        })
+    }
+}

@@ -1,0 +1,61 @@
+use ndarray::{Array2, array};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    /// Coordinates come from a small grid, so many points coincide.
+    #[test]
+    fn leaves_tile_the_lower_triangle(
+        coordinates in prop::collection::vec(0..6u8, 3..400),
+        dimension in 1..=3usize,
+        leaf_size in 0..20usize,
+        first_level in 0..4u32,
+    ) {
+        let n = coordinates.len() / dimension;
+        let points = Array2::from_shape_fn((n, dimension), |(i, k)| f64::from(coordinates[i * dimension + k]));
+        let tree = ClusterTree::new(points.view(), leaf_size).unwrap();
+        let mut rows = tree.order().to_vec();
+        rows.sort_unstable();
+        prop_assert_eq!(rows, (0..n).collect::<Vec<_>>());
+        prop_assert!(tree.level(tree.depth()).all(|leaf| (1..=leaf_size.max(2)).contains(&tree.range(leaf).len())));
+
+        let root = Block::root(&tree, Admissibility::standard(2.0).from_level(first_level));
+        let mut covered = Array2::<u8>::zeros((n, n));
+        for (number, leaf) in root.leaf_blocks().enumerate() {
+            prop_assert_eq!(leaf.leaves(), number..number + 1);
+            prop_assert!(leaf.clusters().0.level() >= first_level.min(tree.depth()));
+            for (i, j) in leaf.rows().flat_map(|i| leaf.columns().map(move |j| (i, j))) {
+                covered[[i, j]] += 1;
+                prop_assert!(!leaf.is_admissible() || points.row(tree.order()[i]) != points.row(tree.order()[j]));
+            }
+        }
+        prop_assert!(covered.indexed_iter().all(|((i, j), &count)| i < j || count == 1));
+    }
+}
+
+#[test]
+fn bad_points_are_refused() {
+    let refusal = |points: Array2<f64>| ClusterTree::new(points.view(), 8).unwrap_err();
+    assert_eq!(refusal(Array2::zeros((0, 2))), ClusterError::Empty);
+    assert_eq!(refusal(Array2::zeros((5, 4))), ClusterError::Dimension(4));
+    assert_eq!(refusal(array![[0.0, 1.0], [2.0, f64::INFINITY]]), ClusterError::NotFinite { row: 1 });
+}
+
+#[test]
+fn coincident_rows_are_paired() {
+    let points = array![[0.0, 1.0], [2.0, 2.0], [-0.0, 1.0], [2.0, 3.0], [0.0, 1.0]];
+    assert_eq!(ClusterTree::new(points.view(), 2).unwrap().coincident_rows(), [(0, 2), (2, 4)]);
+}
+
+#[test]
+fn the_closest_facing_pair_comes_first_at_any_scale() {
+    for unit in [1.0, 1e-200, 1e200] {
+        let tree = ClusterTree::new(Array2::from_shape_fn((64, 1), |(i, _)| i as f64 * unit).view(), 4).unwrap();
+        let halves: Vec<_> = tree.level(1).collect();
+        assert_eq!(tree.facing_pairs(halves[1], halves[0])[0], (32, 31));
+    }
+}
