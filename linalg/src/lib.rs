@@ -1,3 +1,4 @@
 //! Solvers written as dividable tasks.
 
 pub use froth_kernels::{Real, Scalar};
+pub mod krylov;

@@ -1,0 +1,104 @@
+//! Conjugate gradients and GMRES, for any operator and preconditioner on any [`Space`] of vectors.
+//!
+//! ```
+//! use froth_linalg::krylov::{Arrays, Stop, cg};
+//! use ndarray::{Array1, array};
+//!
+//! let a = array![[4.0, 1.0], [1.0, 3.0]];
+//! let multiply = |x: &Array1<f64>, y: &mut Array1<f64>| Ok(y.assign(&a.dot(x)));
+//! let jacobi = |r: &Array1<f64>, z: &mut Array1<f64>| Ok(z.assign(&(r / &a.diag())));
+//! let space = Arrays::<f64>::new(2);
+//! let Ok((x, progress)) = cg(&space, multiply, jacobi, &array![5.0, 4.0], Stop::at(1e-12));
+//! assert!(progress.has_converged() && (x[0] - 1.0).abs() < 1e-12);
+//! ```
+
+mod cg;
+mod gmres;
+mod space;
+#[cfg(test)]
+mod tests;
+
+pub use cg::cg;
+pub use gmres::gmres;
+pub use space::{Arrays, Space};
+
+/// When an iteration ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Stop {
+    tolerance: f64,
+    max_iterations: usize,
+    restart: usize,
+}
+
+impl Stop {
+    /// Ends once `‖b - A x‖ ≤ tolerance ‖b‖`, by the method's own recurrence, or after 1000 iterations.
+    pub fn at(tolerance: f64) -> Stop {
+        Stop { tolerance, max_iterations: 1000, restart: 50 }
+    }
+
+    /// Gives up after this many products with the operator.
+    pub fn max_iterations(self, max_iterations: usize) -> Stop {
+        Stop { max_iterations, ..self }
+    }
+
+    /// Restarts GMRES after this many iterations, 50 by default, which is how many vectors it keeps.
+    pub fn restart(self, restart: usize) -> Stop {
+        Stop { restart: restart.max(1), ..self }
+    }
+
+    /// Why to end here, if at all.
+    fn ending(&self, iterations: usize, residual: f64) -> Option<Progress> {
+        let ending = match residual {
+            _ if !residual.is_finite() => Ending::Breakdown,
+            _ if residual <= self.tolerance || residual == 0.0 => Ending::Converged,
+            _ if iterations >= self.max_iterations => Ending::IterationLimit,
+            _ => return None,
+        };
+        Some(Progress { iterations, residual, ending })
+    }
+}
+
+/// Why an iteration ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The residual is within the tolerance.
+    Converged,
+    /// The iterations ran out first.
+    IterationLimit,
+    /// Conjugate gradients found that the operator or the preconditioner is not positive definite.
+    NotPositiveDefinite,
+    /// A number is not finite, or GMRES found that the operator is singular.
+    Breakdown,
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Ending::Converged => "the residual is within the tolerance",
+            Ending::IterationLimit => "the iteration limit is reached",
+            Ending::NotPositiveDefinite => "the matrix or its preconditioner is not positive definite",
+            Ending::Breakdown => "the matrix is singular, or a number is not finite",
+        })
+    }
+}
+
+/// How far an iteration got.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+#[must_use = "the iteration may not have converged"]
+pub struct Progress {
+    /// The steps taken.
+    pub iterations: usize,
+    /// `‖b - A x‖ / ‖b‖`, by the method's own recurrence.
+    pub residual: f64,
+    /// Why it ended.
+    pub ending: Ending,
+}
+
+impl Progress {
+    /// Whether the residual is within the tolerance.
+    pub fn has_converged(&self) -> bool {
+        self.ending == Ending::Converged
+    }
+}
