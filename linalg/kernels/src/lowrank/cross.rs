@@ -2,11 +2,11 @@
 //!
 //! Plain ACA follows its own pivots, and stops on a repeated row or on a block of zeros with most of the matrix unseen.
 //! Here it may stop only when a reference row and column, a sample of entries that meets every row and every column,
-//! and at last the row and the column that the crosses touch least, all agree with the approximation.
+//! the entries beside each pivot, and at last the row and the column that the crosses touch least, all agree with it.
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayViewMut2};
+use ndarray::Array2;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -22,8 +22,10 @@ const LAST_CROSS: f64 = 4.0;
 pub trait Entries<T> {
     /// Rows and columns.
     fn dim(&self) -> (usize, usize);
-    /// Writes the entries at `rows` and `columns` to `out`.
-    fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: ArrayViewMut2<T>);
+    /// One entry.
+    fn entry(&self, row: usize, column: usize) -> T;
+    /// Writes the entries at `rows` and `columns` to `out`, row by row.
+    fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [T]);
 }
 
 /// Approximates `a` from a few of its rows and columns. Returns `None` past the rank limit.
@@ -54,10 +56,9 @@ struct Crosses<'a, T> {
     lines: [Vec<Vec<T>>; 2],
     /// For each row and each column, its share in the crosses; infinite once it has been looked at.
     touched: [Vec<f64>; 2],
-    /// Where the probes are: the suspects, then the sample.
+    /// Where the probes are: the sample, one for each row and each column, and then the suspects.
     places: Vec<[usize; 2]>,
     probes: Vec<T>,
-    suspects: usize,
 }
 
 fn approximate<T: Scalar>(
@@ -66,7 +67,8 @@ fn approximate<T: Scalar>(
     truncation: Truncation,
 ) -> Option<LowRank<T>> {
     let mut crosses = Crosses::new(a, suspects, truncation.seed);
-    let mut references = [ROW, COLUMN].map(|side| crosses.line(side, crosses.places[0][side]));
+    let (row, column) = suspects.first().copied().unwrap_or_default();
+    let mut references = [crosses.line(ROW, row), crosses.line(COLUMN, column)];
     let mut allowed = truncation.threshold.powi(2);
     let (mut last_cross, mut is_confirmed) = (0.0, true);
     loop {
@@ -93,16 +95,19 @@ impl<'a, T: Scalar> Crosses<'a, T> {
     fn new(a: &'a dyn Entries<T>, suspects: &[(usize, usize)], seed: u64) -> Self {
         let (rows, columns) = a.dim();
         let mut random = SmallRng::seed_from_u64(seed);
-        let mut places: Vec<_> = suspects.iter().map(|&(row, column)| [row, column]).collect();
-        places.extend((0..rows).map(|row| [row, random.random_range(0..columns)]));
-        places.extend((0..columns).map(|column| [random.random_range(0..rows), column]));
-        let mut probes = vec![T::zero(); places.len()];
-        for (probe, &[row, column]) in probes.iter_mut().zip(&places) {
-            let out = ArrayViewMut2::from_shape((1, 1), std::slice::from_mut(probe)).expect("one entry");
-            a.fill(row..row + 1, column..column + 1, out);
-        }
-        let touched = [vec![0.0; rows], vec![0.0; columns]];
-        Crosses { a, lines: [Vec::new(), Vec::new()], touched, places, probes, suspects: suspects.len() }
+        let (touched, count) = ([vec![0.0; rows], vec![0.0; columns]], rows + columns + suspects.len());
+        let (places, probes) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut crosses = Crosses { a, lines: [Vec::new(), Vec::new()], touched, places, probes };
+        (0..rows).for_each(|row| crosses.probe(row, random.random_range(0..columns)));
+        (0..columns).for_each(|column| crosses.probe(random.random_range(0..rows), column));
+        suspects.iter().for_each(|&(row, column)| crosses.probe(row, column));
+        crosses
+    }
+
+    fn probe(&mut self, row: usize, column: usize) {
+        let crosses = self.lines[COLUMN].iter().zip(&self.lines[ROW]);
+        self.probes.push(crosses.fold(self.a.entry(row, column), |rest, (u, v)| rest - u[row] * v[column]));
+        self.places.push([row, column]);
     }
 
     fn rank(&self) -> usize {
@@ -113,8 +118,7 @@ impl<'a, T: Scalar> Crosses<'a, T> {
         let (rows, columns) = self.a.dim();
         let (rows, columns) = if side == ROW { (index..index + 1, 0..columns) } else { (0..rows, index..index + 1) };
         let mut entries = vec![T::zero(); rows.len() * columns.len()];
-        let out = ArrayViewMut2::from_shape((rows.len(), columns.len()), &mut entries).expect("one line");
-        self.a.fill(rows, columns, out);
+        self.a.fill(rows, columns, &mut entries);
         vectorized(
             #[inline(always)]
             || {
@@ -136,7 +140,7 @@ impl<'a, T: Scalar> Crosses<'a, T> {
     /// The most pessimistic estimate of the remainder's squared norm.
     fn squared_error(&self, references: &[Line<T>; 2]) -> f64 {
         let (rows, columns) = self.a.dim();
-        let (suspects, sample) = self.probes.split_at(self.suspects);
+        let (sample, suspects) = self.probes.split_at(rows + columns);
         let by_sample = squared_norm(sample) * (rows * columns) as f64 / sample.len() as f64;
         let by_row = squared_norm(&references[ROW].entries) * (rows as f64).sqrt();
         let by_column = squared_norm(&references[COLUMN].entries) * (columns as f64).sqrt();
@@ -168,16 +172,16 @@ impl<'a, T: Scalar> Crosses<'a, T> {
             *probe -= cross[COLUMN].entries[place[ROW]] * cross[ROW].entries[place[COLUMN]];
         }
         let squares = cross.each_ref().map(|line| squared_norm(&line.entries));
-        for side in [ROW, COLUMN] {
+        let [rows, columns] = [ROW, COLUMN].map(|side| {
             let (reference, across) = (&mut references[side], &cross[1 - side].entries);
             subtract_scaled(&mut reference.entries, across[reference.index], &cross[side].entries);
-            for (touched, &entry) in self.touched[side].iter_mut().zip(across) {
-                *touched += square(entry) / squares[1 - side].max(f64::MIN_POSITIVE);
-            }
-        }
+            touch(&mut self.touched[side], across, squares[1 - side])
+        });
         for (lines, line) in self.lines.iter_mut().zip(cross) {
             lines.push(line.entries);
         }
+        // A cross may be the first of a small block among zeros, which no other probe meets.
+        rows.into_iter().for_each(|row| columns.into_iter().for_each(|column| self.probe(row, column)));
         squares[ROW] * squares[COLUMN]
     }
 
@@ -188,4 +192,17 @@ impl<'a, T: Scalar> Crosses<'a, T> {
             v: Array2::from_shape_fn((columns, rank), |(column, k)| self.lines[ROW][k][column].conj()),
         }
     }
+}
+
+/// Adds each entry's share in `line` to `touched`. Returns the two largest entries that have not been looked at.
+fn touch<T: Scalar>(touched: &mut [f64], line: &[T], squared_norm: f64) -> [usize; 2] {
+    let (mut best, unit) = ([(0.0, 0); 2], squared_norm.max(f64::MIN_POSITIVE).recip());
+    for (index, (touched, &entry)) in touched.iter_mut().zip(line).enumerate() {
+        let share = square(entry) * unit;
+        *touched += share;
+        if share > best[1].0 && touched.is_finite() {
+            best = if share > best[0].0 { [(share, index), best[0]] } else { [best[0], (share, index)] };
+        }
+    }
+    best.map(|(_, index)| index)
 }

@@ -23,8 +23,12 @@ impl<T: Scalar> Entries<T> for Dense<T> {
         self.0.dim()
     }
 
-    fn fill(&self, rows: Range<usize>, columns: Range<usize>, mut out: ArrayViewMut2<T>) {
-        out.assign(&self.0.slice(s![rows, columns]));
+    fn entry(&self, row: usize, column: usize) -> T {
+        self.0[[row, column]]
+    }
+
+    fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [T]) {
+        out.iter_mut().zip(self.0.slice(s![rows, columns])).for_each(|(out, entry)| *out = *entry);
     }
 }
 
