@@ -5,6 +5,7 @@
 
 mod cholesky;
 mod column;
+mod entrywise;
 mod lu;
 mod operand;
 mod packed;
@@ -17,6 +18,7 @@ mod tests;
 mod triangular;
 
 pub use cholesky::potrf;
+pub use entrywise::{add_scaled, copy};
 pub use lu::{getrf, getrf_stacked, swap_rows, swap_rows_stacked};
 pub use packed::instruction_set;
 pub use product::{gemm, gemm_triangle, herk};

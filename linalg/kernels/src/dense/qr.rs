@@ -8,7 +8,7 @@ use super::packed::vectorized;
 use super::product::add_product;
 use super::scratch::Scratch;
 use super::stack::Stack;
-use super::{column, middle, trmm};
+use super::{add_scaled, column, copy, middle, trmm};
 use crate::scalar::compiled_once;
 use crate::{Diagonal, Op, Real, Scalar, Side, Triangle};
 
@@ -80,11 +80,11 @@ fn reflect<T: Scalar>(op: Op, v: &[ArrayView2<T>], t: ArrayView2<T>, c: Stack<T>
     }
     let (v_top, v_next) = v[0].split_at(Axis(0), size);
     let v_rest = || std::iter::once(v_next).chain(v[1..].iter().copied());
-    let (mut c_top, mut c_rest) = c.split_top(size);
+    let (c_top, mut c_rest) = c.split_top(size);
     let mut w = Scratch::new(size * width);
     let mut w = w.matrix((size, width));
 
-    w.assign(&c_top);
+    copy(c_top.view(), w.view_mut());
     trmm(Side::Left, Triangle::Lower, Op::Adjoint, Diagonal::Unit, v_top, w.view_mut());
     for (v, c) in v_rest().zip(&c_rest.0) {
         add_product(T::one(), Operand::adjoint(v), Operand::plain(c.view()), w.view_mut());
@@ -94,7 +94,7 @@ fn reflect<T: Scalar>(op: Op, v: &[ArrayView2<T>], t: ArrayView2<T>, c: Stack<T>
         add_product(-T::one(), Operand::plain(v), Operand::plain(w.view()), c.view_mut());
     }
     trmm(Side::Left, Triangle::Lower, Op::None, Diagonal::Unit, v_top, w.view_mut());
-    c_top -= &w;
+    add_scaled(-T::one(), w.view(), c_top);
 }
 
 /// The recursion of Elmroth and Gustavson. The strict lower triangle of `t` becomes zero.

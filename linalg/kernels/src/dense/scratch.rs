@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use ndarray::{ArrayViewMut2, ShapeBuilder};
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// Larger buffers go back to the allocator.
 const MOST_KEPT_BYTES: usize = 16 << 20;
 

@@ -45,17 +45,17 @@ impl<'a, T: Scalar> Stack<'a, T> {
     pub fn through_copy<R>(mut self, work: impl FnOnce(&mut [T], usize) -> R) -> R {
         let shape = (self.0.iter().map(|block| block.nrows()).sum(), self.width());
         let mut copy = Scratch::new(shape.0 * shape.1);
-        self.pair_with(copy.matrix(shape), |block, copy| copy.assign(block));
+        self.pair_with(copy.matrix(shape), |block, rows| super::copy(block.view(), rows));
         let result = work(&mut copy, shape.0);
-        self.pair_with(copy.matrix(shape), |block, copy| block.assign(copy));
+        self.pair_with(copy.matrix(shape), |block, rows| super::copy(rows.view(), block));
         result
     }
 
-    fn pair_with(&mut self, mut rest: ArrayViewMut2<T>, visit: fn(&mut ArrayViewMut2<T>, &mut ArrayViewMut2<T>)) {
+    fn pair_with(&mut self, mut rest: ArrayViewMut2<T>, visit: fn(ArrayViewMut2<T>, ArrayViewMut2<T>)) {
         for block in &mut self.0 {
-            let mut rows;
+            let rows;
             (rows, rest) = rest.split_at(Axis(0), block.nrows());
-            visit(block, &mut rows);
+            visit(block.view_mut(), rows);
         }
     }
 }

@@ -110,6 +110,6 @@ fn apply<T: Scalar>(triangle: Triangle, diagonal: Diagonal, a: Operand<T>, b: Ar
     }
     let is_row_major = b.strides()[1] == 1;
     let mut copy = if is_row_major { copy.matrix((n, b.nrows())).reversed_axes() } else { copy.matrix(b.dim()) };
-    copy.assign(&b);
+    super::copy(b.view(), copy.view_mut());
     multiply(None, T::one(), Operand::plain(copy.view()), Operand::plain(filled.matrix((n, n)).view()), T::zero(), b);
 }

@@ -53,14 +53,14 @@ macro_rules! instruction_set {
 }
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m256, __m256d, __m512, __m512d, _MM_HINT_T0, _mm_prefetch};
+use std::arch::x86_64::{__m256, __m256d, __m512, __m512d, _mm_prefetch};
 
 /// The fastest comes first.
 static INSTRUCTION_SETS: &[InstructionSet] = &[
     #[cfg(target_arch = "x86_64")]
     instruction_set!("avx512", ["avx512f"], __m512, __m512d, tall: 4, block_bytes: 512 << 10),
     #[cfg(target_arch = "x86_64")]
-    instruction_set!("avx2", ["avx2", "fma"], __m256, __m256d, tall: 2, block_bytes: 192 << 10),
+    instruction_set!("avx2", ["avx2", "fma"], __m256, __m256d, tall: 2, block_bytes: 256 << 10),
     instruction_set!("portable", [], [f32; 4], [f64; 2], tall: 4, block_bytes: 256 << 10),
 ];
 
@@ -108,10 +108,21 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 /// Hints that `address` is about to be used. It need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
+    prefetch_with_locality::<T, 3>(address);
+}
+
+/// Hints that `address` belongs in the second-level cache.
+#[inline(always)]
+pub(super) fn prefetch_far<T>(address: *const T) {
+    prefetch_with_locality::<T, 2>(address);
+}
+
+#[inline(always)]
+fn prefetch_with_locality<T, const LOCALITY: i32>(address: *const T) {
     // SAFETY: every x86-64 processor has the instruction, and it never faults.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        _mm_prefetch::<_MM_HINT_T0>(address.cast())
+        _mm_prefetch::<LOCALITY>(address.cast())
     };
     let _ = address;
 }

@@ -6,20 +6,23 @@ use std::ops::Range;
 use ndarray::{ArrayViewMut2, Zip};
 use num_traits::{One, Zero};
 
-use super::machine::Machine;
+use super::machine::{Machine, prefetch_far};
 use super::micro::Tile;
 use super::pack::{left_panel_len, pack_left, pack_right};
 use super::{MOST_TILE_BYTES, TILE_COLUMNS, reals};
 use crate::dense::operand::Operand;
-use crate::dense::scratch::Scratch;
+use crate::dense::scratch::{CACHE_LINE, Scratch};
 use crate::{Op, Scalar, Triangle};
 
 /// The most real terms that are summed before `C` is updated. The bits depend on it, so all machines share it.
 const DEPTH: usize = 256;
 /// The columns of a packed block of `B`, which stays in the last-level cache.
 const BLOCK_COLUMNS: usize = 342 * TILE_COLUMNS;
-/// An operand that meets no more tiles than this is read where it lies.
-const FEW_TILES: usize = 4;
+/// Packing `B` does not pay for so few rows of `A`, whatever its strides.
+const FEW_ROWS: usize = 32;
+/// Packing a shallow `A` does not pay for so few columns of `B`.
+const FEW_COLUMNS: usize = 32;
+const SHALLOW: usize = 64;
 
 /// `C = alpha A B + beta C`, on all of `C` or on one triangle.
 pub(crate) fn multiply<T: Scalar>(
@@ -82,72 +85,77 @@ fn multiply_blocks<T: Scalar>(
     let panel_bytes = left_panel_len::<T>(height, depth_step) * size_of::<T::Real>();
     let row_step = even_step(m, machine.block_bytes / panel_bytes * tile_rows, tile_rows);
     let column_step = even_step(n, BLOCK_COLUMNS, TILE_COLUMNS);
-    let a_in_place = !T::IS_COMPLEX && a.view.strides()[0] == 1 && n <= FEW_TILES * TILE_COLUMNS && total_depth <= 64;
-    let b_in_place = !T::IS_COMPLEX && m <= FEW_TILES * tile_rows;
+    let a_in_place = !T::IS_COMPLEX && a.view.strides()[0] == 1 && n <= FEW_COLUMNS && total_depth <= SHALLOW;
+    let b_in_place = !T::IS_COMPLEX && m <= if b.view.strides()[0] == 1 { row_step } else { FEW_ROWS };
     let mut a_panels = Scratch::new(row_step / tile_rows * left_panel_len::<T>(height, depth_step));
     let mut b_panels = Scratch::new(if b_in_place { 0 } else { column_step * depth_step * reals::<T>() });
-    let (a_panels, b_panels) = (&mut a_panels[..], &mut b_panels[..]);
     let target = Target { machine, only, rows: m, strides: (c.strides()[0], c.strides()[1]), first: c.as_mut_ptr() };
 
     for left in (0..n).step_by(column_step) {
-        let columns = column_step.min(n - left);
+        let columns = left..n.min(left + column_step);
         for k in (0..total_depth).step_by(depth_step) {
             let depth = depth_step.min(total_depth - k);
             let (panel_len, real_depth) = (left_panel_len::<T>(height, depth), depth * reals::<T>());
-            let b = b.window((k, left), (depth, columns));
-            let (b_first, b_row_stride, b_column_stride, b_skip) = if b_in_place {
-                (b.view.as_ptr().cast(), b.view.strides()[0], b.view.strides()[1], b.view.strides()[1])
+            let b = b.window((k, left), (depth, columns.len()));
+            let b = if b_in_place {
+                Panels::in_place(b.transposed(), TILE_COLUMNS)
             } else {
-                pack_right(
-                    b.transposed(),
-                    factor,
-                    &mut b_panels[..columns.next_multiple_of(TILE_COLUMNS) * real_depth],
-                );
-                (b_panels.as_ptr(), TILE_COLUMNS as isize, 1, real_depth as isize)
+                let panels = &mut b_panels[..columns.len().next_multiple_of(TILE_COLUMNS) * real_depth];
+                pack_right(b.transposed(), factor, panels);
+                Panels::packed(panels, TILE_COLUMNS, real_depth)
             };
+            let step = Step { depth: real_depth, alpha, beta: if k == 0 { beta } else { T::Real::one() }, b };
 
-            let needed = rows_of(only, left, m).start..rows_of(only, left + columns - 1, m).end;
+            let needed = rows_of(only, left, m).start..rows_of(only, columns.end - 1, m).end;
             for top in needed.clone().step_by(row_step) {
-                let rows = row_step.min(needed.end - top);
-                let a = a.window((top, k), (rows, depth));
-                let unpacked = if a_in_place { rows - rows % tile_rows } else { 0 };
-                if unpacked < rows {
-                    let len = (rows - unpacked).div_ceil(tile_rows) * panel_len;
-                    pack_left(a.window((unpacked, 0), (rows - unpacked, depth)), height, &mut a_panels[..len]);
+                let bottom = needed.end.min(top + row_step);
+                let packed_top = if a_in_place { bottom - (bottom - top) % tile_rows } else { top };
+                let window = |rows: Range<usize>| a.window((rows.start, k), (rows.len(), depth));
+                if top < packed_top {
+                    let a = Panels::in_place(window(top..packed_top), height);
+                    // SAFETY: `a` has whole panels for these rows, `b` has these columns, and both lie in `c`.
+                    unsafe { target.sweep(&step, a, top..packed_top, columns.clone()) };
                 }
-
-                for j in (0..columns).step_by(TILE_COLUMNS) {
-                    let mut packed = a_panels.as_ptr();
-                    for i in (0..rows).step_by(tile_rows) {
-                        let (a_first, a_column_stride) = if i < unpacked {
-                            (a.view.as_ptr().wrapping_add(i).cast(), a.view.strides()[1])
-                        } else {
-                            let panel = packed;
-                            packed = packed.wrapping_add(panel_len);
-                            (panel, height as isize)
-                        };
-                        let tile = Tile {
-                            half: 2 * (rows - i) <= tile_rows,
-                            columns: TILE_COLUMNS.min(columns - j),
-                            depth: real_depth,
-                            alpha,
-                            a: a_first,
-                            a_column_stride,
-                            b: b_first.wrapping_offset(j as isize * b_skip),
-                            b_row_stride,
-                            b_column_stride,
-                            beta: if k == 0 { beta } else { T::Real::one() },
-                            c: std::ptr::null_mut(),
-                            c_column_stride: 0,
-                        };
-                        // SAFETY: `a` is a whole panel, packed above or in place, `b` has the tile's columns, and the
-                        // rows and columns are inside `c`, which is borrowed throughout.
-                        unsafe { target.update(tile, top + i..top + rows.min(i + tile_rows), left + j) };
-                    }
+                if packed_top < bottom {
+                    let panels = &mut a_panels[..(bottom - packed_top).div_ceil(tile_rows) * panel_len];
+                    pack_left(window(packed_top..bottom), height, panels);
+                    let a = Panels::packed(panels, height, real_depth);
+                    // SAFETY: as above; packing pads the last panel.
+                    unsafe { target.sweep(&step, a, packed_top..bottom, columns.clone()) };
                 }
             }
         }
     }
+}
+
+/// Where the panels of `A` or of `Bᵀ` lie. Strides count real numbers.
+#[derive(Clone, Copy)]
+struct Panels<R> {
+    first: *const R,
+    row_stride: isize,
+    column_stride: isize,
+    panel_stride: isize,
+}
+
+impl<R> Panels<R> {
+    fn packed(panels: &[R], height: usize, depth: usize) -> Self {
+        let (column_stride, panel_stride) = (height as isize, (height * depth) as isize);
+        Panels { first: panels.as_ptr(), row_stride: 1, column_stride, panel_stride }
+    }
+
+    /// `T` is real.
+    fn in_place<T: Scalar<Real = R>>(a: Operand<T>, height: usize) -> Self {
+        let (row_stride, column_stride) = (a.view.strides()[0], a.view.strides()[1]);
+        Panels { first: a.view.as_ptr().cast(), row_stride, column_stride, panel_stride: height as isize * row_stride }
+    }
+}
+
+/// One stretch of the sum over the depth.
+struct Step<R> {
+    depth: usize,
+    alpha: R,
+    beta: R,
+    b: Panels<R>,
 }
 
 /// The matrix `C`.
@@ -164,31 +172,64 @@ impl<T: Scalar> Target<T> {
         self.first.wrapping_offset(i as isize * self.strides.0 + j as isize * self.strides.1)
     }
 
-    /// Runs `tile` on these rows, from column `left` on.
+    /// Updates these rows and columns, a tile at a time.
     ///
     /// # Safety
-    /// The tile's `a` and `b` are valid, it is tall enough for `rows`, and its rows and columns are inside `C`.
-    #[inline(always)]
-    unsafe fn update(&self, mut tile: Tile<T::Real>, rows: Range<usize>, left: usize) {
-        let (first, last) =
-            (rows_of(self.only, left, self.rows), rows_of(self.only, left + tile.columns - 1, self.rows));
-        if rows.end <= first.start || rows.start >= last.end {
-            return;
-        }
-        let is_full = rows.len() * reals::<T>() == self.machine.tile_rows >> usize::from(tile.half);
-        // SAFETY: the caller's promise. In place, the tile covers exactly `rows`, all of which are to be updated.
-        unsafe {
-            if is_full && self.strides.0 == 1 && rows.start >= last.start && rows.end <= first.end {
-                tile.c = self.entry(rows.start, left).cast();
-                tile.c_column_stride = self.strides.1 * reals::<T>() as isize;
-                (self.machine.multiply)(&tile);
-            } else {
-                self.update_copy(tile, rows, left);
+    /// They are inside `C`. To the step's depth, `a` has whole panels for the rows, and `step.b` has the columns.
+    unsafe fn sweep(&self, step: &Step<T::Real>, a: Panels<T::Real>, rows: Range<usize>, columns: Range<usize>) {
+        let (b, tile_rows) = (step.b, self.machine.tile_rows / reals::<T>());
+        let mut tile = Tile {
+            half: false,
+            columns: 0,
+            depth: step.depth,
+            alpha: step.alpha,
+            a: a.first,
+            a_column_stride: a.column_stride,
+            b: b.first,
+            b_row_stride: b.column_stride,
+            b_column_stride: b.row_stride,
+            beta: step.beta,
+            c: std::ptr::null_mut(),
+            c_column_stride: self.strides.1 * reals::<T>() as isize,
+        };
+        // The next panel of `B` is fetched meanwhile, a share with each tile, as one stream for each of its columns.
+        let stream_bytes = step.depth * size_of::<T::Real>();
+        let lines_per_tile = stream_bytes.div_ceil(CACHE_LINE).div_ceil(rows.len().div_ceil(tile_rows));
+        let stream_gap = if b.column_stride == 1 { b.row_stride } else { step.depth as isize };
+
+        for left in columns.clone().step_by(TILE_COLUMNS) {
+            (tile.a, tile.columns) = (a.first, TILE_COLUMNS.min(columns.end - left));
+            let (first, last) =
+                (rows_of(self.only, left, self.rows), rows_of(self.only, left + tile.columns - 1, self.rows));
+            let next = tile.b.wrapping_offset(b.panel_stride);
+            let (mut ahead, mut top) = (next, rows.start);
+            while top < rows.end.min(last.end) {
+                let bottom = rows.end.min(top + tile_rows);
+                if bottom > first.start {
+                    for _ in 0..lines_per_tile {
+                        (0..TILE_COLUMNS as isize).for_each(|j| prefetch_far(ahead.wrapping_offset(j * stream_gap)));
+                        ahead = ahead.wrapping_byte_add(CACHE_LINE);
+                    }
+                    tile.half = 2 * (bottom - top) <= tile_rows;
+                    let is_full = bottom - top == tile_rows >> usize::from(tile.half);
+                    // SAFETY: the caller's promise. In place, all of the tile is inside `C` and is to be updated.
+                    unsafe {
+                        if is_full && self.strides.0 == 1 && top >= last.start && bottom <= first.end {
+                            tile.c = self.entry(top, left).cast();
+                            (self.machine.multiply)(&tile);
+                        } else {
+                            self.update_copy(tile, top..bottom, left);
+                        }
+                    }
+                }
+                (tile.a, top) = (tile.a.wrapping_offset(a.panel_stride), bottom);
             }
+            tile.b = next;
         }
     }
 
     /// A ragged or strided tile goes through the same kernel, for the same bits, by way of a copy.
+    #[inline(never)]
     unsafe fn update_copy(&self, mut tile: Tile<T::Real>, rows: Range<usize>, left: usize) {
         let mut storage = MaybeUninit::<[u64; MOST_TILE_BYTES / 8 * TILE_COLUMNS]>::uninit();
         let (copy, height) = (storage.as_mut_ptr().cast::<T>(), self.machine.tile_rows / reals::<T>());
@@ -203,7 +244,7 @@ impl<T: Scalar> Target<T> {
                 }
             }
         };
-        // SAFETY: as for `update`. The storage fits any machine's tile, and is initialized before it is read.
+        // SAFETY: as for `sweep`. The storage fits any machine's tile, and is initialized before it is read.
         unsafe {
             copy.write_bytes(0, height * TILE_COLUMNS);
             transfer(true);

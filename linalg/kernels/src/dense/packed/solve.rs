@@ -5,7 +5,7 @@ use num_traits::{One, Zero};
 
 use super::machine::Machine;
 use super::micro::Tile;
-use super::pack::{left_panel_len, pack_left};
+use super::pack::{left_panel_len, pack_left, pack_right};
 use super::{TILE_COLUMNS, prefetch, reals};
 use crate::dense::operand::Operand;
 use crate::dense::scratch::Scratch;
@@ -46,7 +46,7 @@ pub(crate) fn solve_upper<T: Scalar>(diagonal: Diagonal, u: Operand<T>, mut b: A
                 half: false,
                 columns: TILE_COLUMNS,
                 depth: tile * TILE_COLUMNS * reals::<T>(),
-                alpha: T::Real::one(),
+                alpha: -T::Real::one(),
                 a: solved.as_ptr(),
                 a_column_stride: height as isize,
                 b: above.as_ptr(),
@@ -69,22 +69,28 @@ pub(crate) fn solve_upper<T: Scalar>(diagonal: Diagonal, u: Operand<T>, mut b: A
     }
 }
 
-/// Packs `-U` as the right factor, each panel down to the diagonal, on which stand the reciprocals.
-fn pack_triangle<T: Scalar>(diagonal: Diagonal, u: Operand<T>, triangle: &mut [T::Real]) {
-    let n = u.view.nrows();
-    let mut rows = triangle.chunks_exact_mut(TILE_COLUMNS * reals::<T>());
+/// Packs `U` as the right factor. Each panel ends with its square on the diagonal, as `substitute` takes it.
+fn pack_triangle<T: Scalar>(diagonal: Diagonal, u: Operand<T>, mut triangle: &mut [T::Real]) {
+    let (n, row_len) = (u.view.nrows(), TILE_COLUMNS * reals::<T>());
     for left in (0..n).step_by(TILE_COLUMNS) {
-        for (i, row) in (0..left + TILE_COLUMNS).zip(&mut rows) {
-            for j in left..left + TILE_COLUMNS {
+        let (above, square);
+        (above, triangle) = triangle.split_at_mut(left * row_len);
+        (square, triangle) = triangle.split_at_mut(TILE_COLUMNS * row_len);
+        let columns = TILE_COLUMNS.min(n - left);
+        if left > 0 {
+            pack_right(u.window((0, left), (left, columns)).transposed(), T::one(), above);
+        }
+        square.fill(T::Real::zero());
+        for (i, row) in square.chunks_exact_mut(row_len).enumerate().take(columns) {
+            for j in i..columns {
                 let entry = match diagonal {
-                    _ if i > j || j >= n => T::zero(),
-                    _ if i < j => -u.at(i, j),
+                    _ if i < j => -u.at(left + i, left + j),
                     Diagonal::Unit => T::one(),
-                    Diagonal::Stored => T::one().divide(u.at(i, i)),
+                    Diagonal::Stored => T::one().divide(u.at(left + i, left + i)),
                 };
-                row[j - left] = entry.re();
+                row[j] = entry.re();
                 if T::IS_COMPLEX {
-                    row[TILE_COLUMNS + j - left] = entry.im();
+                    row[TILE_COLUMNS + j] = entry.im();
                 }
             }
         }
