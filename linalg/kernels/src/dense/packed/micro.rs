@@ -4,6 +4,7 @@ use num_traits::Zero;
 
 use super::vector::Vector;
 use super::{TILE_COLUMNS, prefetch};
+use crate::dense::scratch::CACHE_LINE;
 
 /// One tile of `C = alpha A B + beta C`. Rows are adjacent in `A` and `C`. Strides count real numbers.
 #[derive(Clone, Copy)]
@@ -65,11 +66,13 @@ unsafe fn multiply_fixed<V: Vector, const TALL: usize, const WIDE: usize>(
     (a_step, b_step, b_gap): (isize, isize, isize),
 ) {
     const UNROLL: usize = 4;
+    /// How many columns ahead `A` is brought from the second-level cache.
+    const LOOKAHEAD: isize = 8;
     // SAFETY: as for `multiply`. Pointers that may pass the end advance by wrapping, and are then not read.
     unsafe {
         let c = |v: usize, j: usize| tile.c.offset(j as isize * tile.c_column_stride).add(v * V::LANES);
         for j in 0..WIDE {
-            (0..TALL * size_of::<V>()).step_by(64).for_each(|byte| prefetch(c(0, j).byte_add(byte)));
+            prefetch_column::<V, TALL>(c(0, j));
             prefetch(c(TALL, j).sub(1));
         }
 
@@ -77,6 +80,7 @@ unsafe fn multiply_fixed<V: Vector, const TALL: usize, const WIDE: usize>(
         let (mut a, mut b) = (tile.a, tile.b);
         for _ in 0..tile.depth / UNROLL {
             for _ in 0..UNROLL {
+                prefetch_column::<V, TALL>(a.wrapping_offset(LOOKAHEAD * a_step));
                 add_outer_product(&mut sums, a, b, b_gap);
                 (a, b) = (a.wrapping_offset(a_step), b.wrapping_offset(b_step));
             }
@@ -100,6 +104,13 @@ unsafe fn multiply_fixed<V: Vector, const TALL: usize, const WIDE: usize>(
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch_column<V: Vector, const TALL: usize>(top: *const V::Real) {
+    for line in 0..(TALL * size_of::<V>()).div_ceil(CACHE_LINE) {
+        prefetch(top.wrapping_byte_add(line * CACHE_LINE));
     }
 }
 

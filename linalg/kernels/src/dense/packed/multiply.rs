@@ -20,6 +20,8 @@ const DEPTH: usize = 256;
 const BLOCK_COLUMNS: usize = 342 * TILE_COLUMNS;
 /// Packing `B` does not pay for so few rows of `A`, whatever its strides.
 const FEW_ROWS: usize = 32;
+/// Nor for so many, if its columns are contiguous.
+const SOME_ROWS: usize = 512;
 /// Packing a shallow `A` does not pay for so few columns of `B`.
 const FEW_COLUMNS: usize = 32;
 const SHALLOW: usize = 64;
@@ -86,7 +88,7 @@ fn multiply_blocks<T: Scalar>(
     let row_step = even_step(m, machine.block_bytes / panel_bytes * tile_rows, tile_rows);
     let column_step = even_step(n, BLOCK_COLUMNS, TILE_COLUMNS);
     let a_in_place = !T::IS_COMPLEX && a.view.strides()[0] == 1 && n <= FEW_COLUMNS && total_depth <= SHALLOW;
-    let b_in_place = !T::IS_COMPLEX && m <= if b.view.strides()[0] == 1 { row_step } else { FEW_ROWS };
+    let b_in_place = !T::IS_COMPLEX && m <= if b.view.strides()[0] == 1 { SOME_ROWS } else { FEW_ROWS };
     let mut a_panels = Scratch::new(row_step / tile_rows * left_panel_len::<T>(height, depth_step));
     let mut b_panels = Scratch::new(if b_in_place { 0 } else { column_step * depth_step * reals::<T>() });
     let target = Target { machine, only, rows: m, strides: (c.strides()[0], c.strides()[1]), first: c.as_mut_ptr() };
