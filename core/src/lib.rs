@@ -1,1 +1,51 @@
-//! The runtime of froth.
+//! The runtime of froth: parts, kinds, the task graph, split policies, workers, devices and ranks.
+//!
+//! Programs use it through the `froth` package. Each layer imports only from those before it:
+//!
+//! 1. `region`, `error`, `pack`, `digest`, `settings`, `topology`
+//! 2. `data`, `transport`
+//! 3. `task`
+//! 4. `graph`, `plan`, `policy`
+//! 5. `net`, `exec`
+//! 6. `runtime`, `sim`
+
+mod data;
+mod digest;
+mod error;
+mod exec;
+mod graph;
+mod net;
+mod pack;
+mod plan;
+mod policy;
+mod region;
+mod runtime;
+mod settings;
+mod sim;
+mod sync;
+mod task;
+mod topology;
+mod transport;
+
+pub use data::MAX_BLOCKS;
+pub use error::{Error, Failure, Result};
+pub use pack::Pack;
+pub use policy::{Decision, Offer, Policy, Processor, SplitPolicy};
+pub use region::MAX_EXTENT;
+pub use runtime::{Builder, Progress, Runtime, Stats};
+pub use sim::{Simulated, Simulation};
+pub use task::{
+    Args, Commute, Cpu, Cuda, In, InOut, IntoArgs, Kind, Local, MAX_DEPTH, Out, Part, Peek, Piece, Pieces, Scope,
+    Split, TaskBuilder, Value, mode,
+};
+pub use topology::Topology;
+pub use transport::launcher_rank;
+
+/// What `froth-partition` builds its types of data from. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::data::{AtomicStore, Cuts, DatumState, DenseStore, Grid, Owners, Store, Strided};
+    pub use crate::region::Region;
+    pub use crate::runtime::Registration;
+    pub use crate::task::{Claim, Datum, Fetch, Form, Site, Sites};
+}

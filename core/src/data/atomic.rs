@@ -1,0 +1,114 @@
+//! The host memory of atomic data: a column of values of any packable type.
+#![allow(unsafe_code)]
+
+use crate::error::Failure;
+use crate::pack::Pack;
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::ops::Range;
+
+/// The values of an atomic datum, with estimates of their packed sizes.
+pub struct AtomicStore {
+    values: Box<dyn AnyValues>,
+    /// The estimated bytes before each value, and after the last.
+    offsets: Vec<u64>,
+}
+
+struct Values<T>(Box<[UnsafeCell<T>]>);
+
+// SAFETY: the task graph keeps a writer of a value apart from all its other users, and `Pack` makes `T` Send and Sync.
+unsafe impl<T: Pack> Sync for Values<T> {}
+
+impl<T> Values<T> {
+    fn slice(&self, range: Range<usize>) -> *mut [T] {
+        let cells = &self.0[range];
+        std::ptr::slice_from_raw_parts_mut(UnsafeCell::raw_get(cells.as_ptr()), cells.len())
+    }
+}
+
+/// Each method needs what the [`AtomicStore`] method of the same name needs.
+trait AnyValues: Any + Send + Sync {
+    unsafe fn pack(&self, range: Range<usize>, out: &mut Vec<u8>);
+    unsafe fn unpack(&self, range: Range<usize>, bytes: &[u8]) -> Result<(), Failure>;
+    unsafe fn reset(&self, range: Range<usize>);
+}
+
+impl<T: Pack + Default> AnyValues for Values<T> {
+    unsafe fn pack(&self, range: Range<usize>, out: &mut Vec<u8>) {
+        // SAFETY: the caller promises that nothing writes them.
+        for value in unsafe { &*self.slice(range) } {
+            let length_at = out.len();
+            out.extend([0; 8]);
+            value.pack(out);
+            let length = (out.len() - length_at - 8) as u64;
+            out[length_at..][..8].copy_from_slice(&length.to_le_bytes());
+        }
+    }
+
+    unsafe fn unpack(&self, range: Range<usize>, bytes: &[u8]) -> Result<(), Failure> {
+        // SAFETY: the caller promises that nothing else touches them.
+        AtomicStore::unpack_into(unsafe { &mut *self.slice(range) }, bytes)
+    }
+
+    unsafe fn reset(&self, range: Range<usize>) {
+        // SAFETY: the caller promises that nothing else touches them.
+        unsafe { &mut *self.slice(range) }.fill_with(T::default);
+    }
+}
+
+impl AtomicStore {
+    /// Holds `values`. `bytes` estimates the packed size of each, and must be the same on every rank.
+    pub fn new<T: Pack + Default>(values: impl IntoIterator<Item = T>, bytes: impl Fn(usize) -> usize) -> Self {
+        let values = Values(values.into_iter().map(UnsafeCell::new).collect());
+        let mut offsets = Vec::with_capacity(values.0.len() + 1);
+        offsets.push(0);
+        (0..values.0.len()).for_each(|index| offsets.push(offsets[index] + bytes(index) as u64));
+        Self { values: Box::new(values), offsets }
+    }
+
+    /// Replaces `values` with those that a store packed.
+    pub fn unpack_into<T: Pack>(values: &mut [T], mut bytes: &[u8]) -> Result<(), Failure> {
+        let wrong_size = || Failure::new("received packed values of the wrong size");
+        for value in values {
+            let (length, rest) = bytes.split_first_chunk().ok_or_else(wrong_size)?;
+            let (packed, rest) = rest.split_at_checked(u64::from_le_bytes(*length) as usize).ok_or_else(wrong_size)?;
+            (*value, bytes) = (T::unpack(packed)?, rest);
+        }
+        if bytes.is_empty() { Ok(()) } else { Err(wrong_size()) }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub(crate) fn weight(&self, range: Range<usize>) -> u64 {
+        self.offsets[range.end] - self.offsets[range.start]
+    }
+
+    #[inline]
+    pub(crate) fn slice<T: 'static>(&self, range: Range<usize>) -> *mut [T] {
+        let values: &dyn Any = &*self.values;
+        values.downcast_ref::<Values<T>>().expect("the part names a datum of another type").slice(range)
+    }
+
+    /// # Safety
+    /// Nothing writes `range` meanwhile.
+    pub(super) unsafe fn pack(&self, range: Range<usize>, out: &mut Vec<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.values.pack(range, out) }
+    }
+
+    /// # Safety
+    /// Nothing else touches `range` meanwhile.
+    pub(super) unsafe fn unpack(&self, range: Range<usize>, bytes: &[u8]) -> Result<(), Failure> {
+        // SAFETY: the caller's promise.
+        unsafe { self.values.unpack(range, bytes) }
+    }
+
+    /// # Safety
+    /// Nothing else touches `range` meanwhile.
+    pub(super) unsafe fn reset(&self, range: Range<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.values.reset(range) }
+    }
+}

@@ -1,0 +1,235 @@
+//! The host memory of dense data: blocks allocated on first use, or one adopted array.
+#![allow(unsafe_code)]
+
+use super::{Grid, allocation};
+use crate::error::Failure;
+use crate::region::Region;
+use parking_lot::Mutex;
+use std::any::{Any, TypeId};
+use std::ptr::{self, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// Where the elements of a box lie, in any memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Strided {
+    /// The first element.
+    pub ptr: *mut u8,
+    /// The numbers of rows and of columns.
+    pub dim: (usize, usize),
+    /// The elements from one row to the next, and from one column to the next. One of the two is 1.
+    pub strides: (usize, usize),
+    /// The size of an element.
+    pub element_bytes: usize,
+}
+
+// SAFETY: only an address; whoever reads or writes through it promises that nothing races.
+unsafe impl Send for Strided {}
+// SAFETY: as above.
+unsafe impl Sync for Strided {}
+
+impl Strided {
+    /// The box `piece` of `whole`, which is what `self` holds.
+    pub(crate) fn narrowed(self, whole: &Region, piece: &Region) -> Self {
+        assert!(whole.contains(piece), "{piece:?} leaves its block, {whole:?}");
+        let [i, j] = [0, 1].map(|axis| (piece.start[axis] - whole.start[axis]) as usize);
+        let offset = (i * self.strides.0 + j * self.strides.1) * self.element_bytes;
+        Self { ptr: self.ptr.wrapping_add(offset), dim: piece.dim(), ..self }
+    }
+
+    pub(crate) fn payload_bytes(&self) -> usize {
+        self.dim.0 * self.dim.1 * self.element_bytes
+    }
+
+    /// The runs of adjacent bytes, down the columns.
+    fn runs(self) -> impl Iterator<Item = (*mut u8, usize)> {
+        let run = if self.strides.0 == 1 { self.dim.0.max(1) } else { 1 };
+        let at = move |i, j| self.ptr.wrapping_add((i * self.strides.0 + j * self.strides.1) * self.element_bytes);
+        (0..self.dim.1)
+            .flat_map(move |j| (0..self.dim.0).step_by(run).map(move |i| (at(i, j), run * self.element_bytes)))
+    }
+
+    /// # Safety
+    /// The box is in live host memory that nothing writes meanwhile.
+    pub(crate) unsafe fn append_to(self, out: &mut Vec<u8>) {
+        out.reserve(self.payload_bytes());
+        // SAFETY: each run is inside the box, and plain elements have no padding.
+        self.runs().for_each(|(start, len)| out.extend_from_slice(unsafe { std::slice::from_raw_parts(start, len) }));
+    }
+
+    /// # Safety
+    /// The box is in live host memory that nothing else touches meanwhile.
+    pub(crate) unsafe fn fill_from(self, mut bytes: &[u8]) -> Result<(), Failure> {
+        if bytes.len() != self.payload_bytes() {
+            return Err(Failure::new(format!("received {} bytes for a box of {}", bytes.len(), self.payload_bytes())));
+        }
+        for (start, len) in self.runs() {
+            let (run, rest) = bytes.split_at(len);
+            // SAFETY: the run is inside the box, and any bytes are a plain element.
+            unsafe { ptr::copy_nonoverlapping(run.as_ptr(), start, len) };
+            bytes = rest;
+        }
+        Ok(())
+    }
+}
+
+/// The host memory of a dense datum.
+pub struct DenseStore {
+    element: TypeId,
+    element_bytes: usize,
+    memory: Memory,
+}
+
+enum Memory {
+    /// Column-major blocks, null until first used.
+    Blocks { grid: Grid, blocks: Box<[AtomicPtr<u8>]> },
+    /// `owner` keeps `array` alive.
+    Adopted { array: Strided, owner: Mutex<Option<Box<dyn Any + Send>>> },
+}
+
+impl DenseStore {
+    /// Blocks of zeros.
+    pub fn zeroed<T: bytemuck::Pod>(grid: &Grid) -> Self {
+        const { assert!(align_of::<T>() <= allocation::ALIGNMENT && size_of::<T>() > 0) };
+        let blocks = (0..grid.block_count()).map(|_| AtomicPtr::new(null_mut())).collect();
+        Self {
+            element: TypeId::of::<T>(),
+            element_bytes: size_of::<T>(),
+            memory: Memory::Blocks { grid: grid.clone(), blocks },
+        }
+    }
+
+    /// Blocks that are views into an array.
+    ///
+    /// # Safety
+    /// `ptr`, `dim` and `strides` describe distinct, initialized elements that live as long as `owner`, wherever it is
+    /// moved, and that nothing else touches.
+    pub unsafe fn adopted<T: bytemuck::Pod>(
+        ptr: *mut T,
+        dim: (usize, usize),
+        strides: (usize, usize),
+        owner: Box<dyn Any + Send>,
+    ) -> Self {
+        assert!(strides.0 == 1 || strides.1 == 1, "an adopted array is row-major or column-major");
+        let array = Strided { ptr: ptr.cast(), dim, strides, element_bytes: size_of::<T>() };
+        let memory = Memory::Adopted { array, owner: Mutex::new(Some(owner)) };
+        Self { element: TypeId::of::<T>(), element_bytes: size_of::<T>(), memory }
+    }
+
+    pub(super) fn fits(&self, datum: &Grid) -> bool {
+        match &self.memory {
+            Memory::Blocks { grid, .. } => grid.digest(Default::default()) == datum.digest(Default::default()),
+            Memory::Adopted { array, .. } => array.dim == datum.whole().dim(),
+        }
+    }
+
+    pub(crate) fn element_bytes(&self) -> usize {
+        self.element_bytes
+    }
+
+    pub(crate) fn holds<T: 'static>(&self) -> bool {
+        self.element == TypeId::of::<T>()
+    }
+
+    pub(crate) fn is_adopted(&self) -> bool {
+        matches!(self.memory, Memory::Adopted { .. })
+    }
+
+    /// The elements from one column of a block to the next: an odd number of cache lines when columns are long, so that
+    /// they do not compete for the same cache sets.
+    fn leading_dimension(&self, (rows, cols): (usize, usize)) -> usize {
+        let (line, bytes) = (allocation::ALIGNMENT, rows * self.element_bytes);
+        if cols == 1 || bytes < 16 * line || !line.is_multiple_of(self.element_bytes) {
+            return rows;
+        }
+        (bytes.div_ceil(line) | 1) * line / self.element_bytes
+    }
+
+    fn block_bytes(&self, dim: (usize, usize)) -> usize {
+        let bytes = (self.leading_dimension(dim) * dim.1).checked_mul(self.element_bytes);
+        bytes.filter(|&bytes| bytes < 1 << 62).expect("out of memory: a block is larger than the address space")
+    }
+
+    /// Where `piece`, which lies in one block, is on the host. Allocates the block if need be.
+    pub(crate) fn locate(&self, grid: &Grid, piece: &Region) -> Strided {
+        let element_bytes = self.element_bytes;
+        if piece.is_empty() {
+            return Strided {
+                ptr: ptr::without_provenance_mut(4096),
+                dim: piece.dim(),
+                strides: (1, 0),
+                element_bytes,
+            };
+        }
+        match &self.memory {
+            Memory::Adopted { array, .. } => array.narrowed(&grid.whole(), piece),
+            Memory::Blocks { blocks, .. } => {
+                let block = grid.block_at(piece);
+                let whole = grid.block(block);
+                let ptr = self.allocated(&blocks[block], whole.dim());
+                let strides = (1, self.leading_dimension(whole.dim()));
+                Strided { ptr, dim: whole.dim(), strides, element_bytes }.narrowed(&whole, piece)
+            }
+        }
+    }
+
+    /// The bytes from the first element of `piece` to its last, if only padding lies between its columns. Every rank
+    /// gets the same answer, so such a piece travels from block to block without being packed.
+    pub(crate) fn contiguous_bytes(&self, grid: &Grid, piece: &Region) -> Option<usize> {
+        let (whole, (rows, cols)) = (grid.block(grid.block_at(piece)).dim(), piece.dim());
+        (!self.is_adopted() && (cols == 1 || rows == whole.0))
+            .then(|| ((cols - 1) * self.leading_dimension(whole) + rows) * self.element_bytes)
+    }
+
+    fn allocated(&self, slot: &AtomicPtr<u8>, dim: (usize, usize)) -> *mut u8 {
+        let memory = slot.load(Ordering::Acquire);
+        if !memory.is_null() {
+            return memory;
+        }
+        let bytes = self.block_bytes(dim);
+        let fresh = allocation::zeroed(bytes);
+        match slot.compare_exchange(null_mut(), fresh, Ordering::AcqRel, Ordering::Acquire) {
+            Ok(_) => fresh,
+            Err(winner) => {
+                // SAFETY: `fresh` was never shared.
+                unsafe { allocation::free(fresh, bytes) };
+                winner
+            }
+        }
+    }
+
+    /// Gives up the adopted array, if there is one.
+    ///
+    /// # Safety
+    /// No box of the datum is touched again.
+    pub(crate) unsafe fn disown(&self) -> Option<Box<dyn Any + Send>> {
+        match &self.memory {
+            Memory::Adopted { owner, .. } => owner.lock().take(),
+            Memory::Blocks { .. } => None,
+        }
+    }
+
+    /// # Safety
+    /// Nothing touches the blocks of `region` meanwhile. An adopted array is never touched again.
+    pub(super) unsafe fn free(&self, grid: &Grid, region: &Region) {
+        let Memory::Blocks { blocks, .. } = &self.memory else {
+            // SAFETY: the caller's promise.
+            return drop(unsafe { self.disown() });
+        };
+        for (block, _) in grid.pieces(*region) {
+            let memory = blocks[block].swap(null_mut(), Ordering::AcqRel);
+            if !memory.is_null() {
+                // SAFETY: `allocated` made it with this size, and the slot no longer gives it out.
+                unsafe { allocation::free(memory, self.block_bytes(grid.block(block).dim())) };
+            }
+        }
+    }
+}
+
+impl Drop for DenseStore {
+    fn drop(&mut self) {
+        if let Memory::Blocks { grid, .. } = &self.memory {
+            // SAFETY: every user of a block holds the datum, and so this store.
+            unsafe { self.free(grid, &grid.whole()) };
+        }
+    }
+}

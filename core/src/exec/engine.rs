@@ -1,0 +1,266 @@
+//! The state that a rank's threads share, and the routing of ready tasks.
+
+use super::counters::{Count, Counters};
+use super::exclusion::Exclusion;
+use super::queues::{Item, Queues, Stage};
+use super::sleep::Sleep;
+use crate::error::Error;
+use crate::graph::{Cascade, Node, Table};
+use crate::net::Network;
+use crate::policy::{Load, Processor, SplitPolicy};
+use crate::settings::Settings;
+use crate::task::{Locals, Task, Work};
+use crossbeam_deque::Injector;
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use rand::rngs::SmallRng;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) struct Engine {
+    pub settings: Settings,
+    pub counters: Counters,
+    pub network: Option<Network>,
+    pub peak_live: AtomicUsize,
+    /// Workers that have found nothing to do.
+    pub idle: CachePadded<AtomicUsize>,
+    pub(super) policy: Arc<dyn SplitPolicy>,
+    pub(super) queues: Queues,
+    /// Ready bubbles that the policy put off.
+    pub(super) deferred: Injector<Arc<Node>>,
+    pub(super) sleep: Sleep,
+    pub(super) exclusion: Mutex<Exclusion>,
+    /// Once a task has a priority, workers always look for the rank's best item.
+    pub(super) has_priorities: AtomicBool,
+    pub(super) failures: Mutex<Failures>,
+    pub(super) has_runaways: AtomicBool,
+    fatal: OnceLock<Error>,
+}
+
+/// What has gone wrong on this rank since the program last waited.
+#[derive(Default)]
+pub(super) struct Failures {
+    pub earliest: Option<Error>,
+    /// Top-level submissions that recursed past the limit. Nothing under them splits any more, or they might never end.
+    pub runaways: Vec<(u64, Error)>,
+}
+
+/// What one thread needs to advance the engine.
+pub(crate) struct Worker {
+    /// Its queue and counters. Threads that run no kernel share the lane after the workers'.
+    pub lane: usize,
+    pub(super) cascade: Cascade,
+    /// A task that it released and runs next, without a queue.
+    pub(super) next: Option<Item>,
+    pub(super) was_heavy: bool,
+    pub(super) locals: Locals,
+    items: Vec<Item>,
+    /// In a hostile simulation, the source of random picks from the queues.
+    pub scramble: Option<SmallRng>,
+}
+
+impl Worker {
+    pub fn new(lane: usize) -> Self {
+        let (cascade, locals) = Default::default();
+        Self { lane, cascade, next: None, was_heavy: true, locals, items: Vec::new(), scramble: None }
+    }
+}
+
+/// What a blocked submitter waits for.
+#[derive(Clone)]
+pub(crate) enum Until {
+    LiveAtMost(usize),
+    Finished(Arc<Node>),
+    MailFrom(usize),
+    /// The neighbouring ranks have taken this many steps of the program.
+    NeighboursAt(u64),
+}
+
+impl Engine {
+    pub fn new(settings: Settings, policy: Arc<dyn SplitPolicy>, network: Option<Network>) -> Self {
+        Self {
+            counters: Counters::new(settings.workers + 1),
+            queues: Queues::new(settings.workers + 1),
+            sleep: Sleep::new(settings.workers),
+            settings,
+            network,
+            policy,
+            peak_live: AtomicUsize::new(0),
+            idle: CachePadded::default(),
+            deferred: Injector::new(),
+            exclusion: Mutex::default(),
+            has_priorities: AtomicBool::new(false),
+            failures: Mutex::default(),
+            has_runaways: AtomicBool::new(false),
+            fatal: OnceLock::new(),
+        }
+    }
+
+    /// The state of a thread that runs no kernel.
+    pub fn outsider(&self) -> Worker {
+        Worker::new(self.settings.workers)
+    }
+
+    /// Appends a task to the top level.
+    #[inline]
+    pub fn enter(&self, worker: &mut Worker, table: &mut Table, node: Arc<Node>) {
+        self.count_entered(worker, std::slice::from_ref(&node.task));
+        if let (Work::Receive(_), Some(network)) = (&node.task.work, &self.network) {
+            network.expect(node.clone());
+        }
+        worker.cascade.enter(table, node);
+        self.dispatch(worker, false);
+    }
+
+    #[inline]
+    pub(super) fn count_entered(&self, worker: &Worker, tasks: &[Task]) {
+        self.counters.add(worker.lane, Count::Entered, tasks.len() as u64);
+        self.counters.add(
+            worker.lane,
+            Count::CostEntered,
+            tasks.iter().fold(0, |sum, task| sum.wrapping_add(task.cost)),
+        );
+        if !self.has_priorities.load(Relaxed) && tasks.iter().any(|task| task.priority != 0 && task.job().is_some()) {
+            self.has_priorities.store(true, Relaxed);
+        }
+    }
+
+    /// The live tasks, whose peak it notes.
+    pub fn sample_live(&self) -> usize {
+        let live = self.counters.live();
+        if live > self.peak_live.load(Relaxed) {
+            self.peak_live.fetch_max(live, Relaxed);
+        }
+        live
+    }
+
+    #[inline]
+    pub(super) fn is_thorough(&self, worker: &Worker) -> bool {
+        worker.was_heavy || self.has_priorities.load(Relaxed)
+    }
+
+    /// Routes what the worker's cascade has released. With `keep`, the worker keeps one item if none queued is better.
+    #[inline]
+    pub(super) fn dispatch(&self, worker: &mut Worker, keep: bool) {
+        for node in worker.cascade.ready.drain(..) {
+            match (&node.task.work, &self.network) {
+                (Work::Send(_) | Work::Receive(_), Some(network)) => network.transfer(node),
+                _ => worker.items.push(Item::new(node, Stage::Ready)),
+            }
+        }
+        for node in worker.cascade.offers.drain(..).filter(|node| node.is_claimable()) {
+            worker.items.push(Item::new(node, Stage::Early));
+        }
+        if keep
+            && worker.scramble.is_none()
+            && let Some((at, item)) = worker.items.iter().enumerate().max_by_key(|(_, item)| *item)
+            && self
+                .queues
+                .best(worker.lane, self.is_thorough(worker))
+                .is_none_or(|(_, best)| item.order.summary() <= best)
+        {
+            worker.next = Some(worker.items.swap_remove(at));
+        }
+        if !worker.items.is_empty() {
+            let count = worker.items.len();
+            self.queues.push(worker.lane, worker.items.drain(..));
+            self.sleep.wake(count);
+        }
+        if worker.cascade.finished > 0 {
+            self.counters.add(worker.lane, Count::Finished, std::mem::take(&mut worker.cascade.finished) as u64);
+            if std::mem::take(&mut worker.cascade.finished_top_level) {
+                self.sleep.wake_submitter();
+            }
+        }
+    }
+
+    pub(super) fn enqueue(&self, worker: &Worker, items: Vec<Item>) {
+        let count = items.len();
+        self.queues.push(worker.lane, items);
+        self.sleep.wake(count);
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.queues.is_empty() || !self.deferred.is_empty()
+    }
+
+    /// Moves messages, unless another thread is doing so. Returns whether anything happened.
+    pub fn progress(&self, worker: &mut Worker) -> bool {
+        let Some(network) = &self.network else { return false };
+        match network.step() {
+            Ok(None) => false,
+            Ok(Some(outcome)) => {
+                outcome.errors.iter().for_each(|error| self.note_failure(error));
+                outcome.started.iter().for_each(|node| worker.cascade.start(node));
+                outcome.finished.into_iter().for_each(|node| worker.cascade.finish(node));
+                self.dispatch(worker, false);
+                if outcome.concerns_submitter {
+                    self.sleep.wake_submitter();
+                }
+                true
+            }
+            Err(error) => {
+                self.abort(error);
+                false
+            }
+        }
+    }
+
+    pub fn has_reached(&self, until: &Until) -> bool {
+        let network = || self.network.as_ref().expect("only ranks wait for each other");
+        let reached = match until {
+            Until::LiveAtMost(count) => self.counters.live() <= *count,
+            Until::Finished(node) => node.is_finished(),
+            Until::MailFrom(rank) => network().has_mail(*rank),
+            Until::NeighboursAt(steps) => network().neighbours_have_reached(*steps),
+        };
+        reached || self.fatal().is_some()
+    }
+
+    pub(super) fn note_failure(&self, error: &Error) {
+        let mut failures = self.failures.lock();
+        failures.earliest = Error::earliest(failures.earliest.take().into_iter().chain([error.clone()]));
+    }
+
+    /// The earliest error since the last call, which is made while the rank is quiet.
+    pub fn take_failure(&self) -> Option<Error> {
+        self.has_runaways.store(false, Relaxed);
+        std::mem::take(&mut *self.failures.lock()).earliest
+    }
+
+    /// Ends the job on every rank. Under MPI this does not return.
+    pub fn abort(&self, error: Error) {
+        if self.fatal.set(error.clone()).is_ok() {
+            self.network.iter().for_each(|network| network.abort(&error));
+            self.sleep.wake(usize::MAX);
+        }
+    }
+
+    /// Why the job has ended early, if it has. No task starts afterwards, and no data may be handed out.
+    #[inline]
+    pub fn fatal(&self) -> Option<&Error> {
+        self.fatal.get()
+    }
+}
+
+impl Load for Engine {
+    fn ranks(&self) -> usize {
+        self.settings.ranks
+    }
+
+    fn workers(&self, processor: Processor) -> usize {
+        if processor == Processor::Cpu { self.settings.workers } else { 0 }
+    }
+
+    fn idle(&self, processor: Processor) -> usize {
+        if processor == Processor::Cpu { self.idle.load(Relaxed) } else { 0 }
+    }
+
+    fn backlog(&self, processor: Processor) -> usize {
+        if processor == Processor::Cpu { self.queues.backlog() } else { 0 }
+    }
+
+    fn remaining_cost(&self) -> f64 {
+        self.counters.remaining_cost() as f64
+    }
+}

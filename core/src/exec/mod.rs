@@ -1,0 +1,29 @@
+//! Running one rank's graph. Everything here is a non-blocking step; a thread is a thin loop around one, and the
+//! simulator drives the same steps on a virtual clock.
+
+mod counters;
+mod decide;
+mod engine;
+mod exclusion;
+mod queues;
+mod run;
+mod sleep;
+mod threads;
+
+pub(crate) use counters::Count;
+pub(crate) use decide::Step;
+pub(crate) use engine::{Engine, Until, Worker};
+pub(crate) use run::Running;
+pub(crate) use threads::Threads;
+
+/// What carries a rank's program: real threads, or the simulator.
+pub(crate) trait Host {
+    /// Returns once `engine` has reached `until`. The submitter may work meanwhile, as `worker`.
+    fn block(&self, engine: &Engine, worker: &mut Worker, until: &Until);
+
+    /// Lets the rank react to a submission, the last of `visited` tasks that it has seen. Returns soon.
+    fn submitted(&self, engine: &Engine, worker: &mut Worker, visited: u64);
+
+    /// The time since the rank started.
+    fn elapsed(&self) -> std::time::Duration;
+}

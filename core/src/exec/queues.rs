@@ -1,0 +1,155 @@
+//! A priority queue per worker, from which the others steal.
+
+use crate::graph::{Node, Order};
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::cmp;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+/// What is to be done about a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// Offer it before it is ready. Offers queue in program order too, so a graph unrolls only as fast as it is needed.
+    Early,
+    /// It is ready: decide on it.
+    Ready,
+    /// It has been decided on, and has since waited for its data: run it.
+    Run { inline: bool },
+}
+
+pub(crate) struct Item {
+    pub order: Order,
+    pub node: Arc<Node>,
+    pub stage: Stage,
+}
+
+impl Item {
+    #[inline]
+    pub fn new(node: Arc<Node>, stage: Stage) -> Self {
+        Self { order: node.order, node, stage }
+    }
+}
+
+/// The greatest runs first.
+impl Ord for Item {
+    fn cmp(&self, other: &Self) -> cmp::Ordering {
+        other.order.cmp(&self.order)
+    }
+}
+
+impl PartialOrd for Item {
+    fn partial_cmp(&self, other: &Self) -> Option<cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        self.order == other.order
+    }
+}
+
+impl Eq for Item {}
+
+const EMPTY: u64 = u64::MAX;
+
+/// The most items that a thief takes at once.
+const LOOT: usize = 32;
+
+struct Queue {
+    items: Mutex<BinaryHeap<Item>>,
+    /// The summary of the first item's order, to be read without the lock.
+    first: AtomicU64,
+    /// The items that are not early offers. Written under the lock.
+    ready: AtomicUsize,
+}
+
+impl Queue {
+    #[inline]
+    fn publish(&self, items: &BinaryHeap<Item>, ready_change: isize) {
+        self.first.store(items.peek().map_or(EMPTY, |item| item.order.summary()), Relaxed);
+        self.ready.store(self.ready.load(Relaxed).wrapping_add_signed(ready_change), Relaxed);
+    }
+}
+
+pub(crate) struct Queues(Box<[CachePadded<Queue>]>);
+
+impl Queues {
+    pub fn new(lanes: usize) -> Self {
+        let queue = || Queue { items: Mutex::default(), first: AtomicU64::new(EMPTY), ready: AtomicUsize::new(0) };
+        Self((0..lanes).map(|_| CachePadded::new(queue())).collect())
+    }
+
+    #[inline]
+    pub fn push(&self, lane: usize, new: impl IntoIterator<Item = Item>) {
+        let (queue, mut ready) = (&self.0[lane], 0);
+        let mut items = queue.items.lock();
+        for item in new {
+            ready += isize::from(item.stage != Stage::Early);
+            items.push(item);
+        }
+        queue.publish(&items, ready);
+    }
+
+    /// The lane to take from, and the summary of its first item. A `thorough` search finds the best of the rank; otherwise
+    /// any work of the worker's own will do. Among equals, the nearest lane wins.
+    #[inline]
+    pub fn best(&self, lane: usize, thorough: bool) -> Option<(usize, u64)> {
+        let first = |lane: usize| (lane, self.0[lane].first.load(Relaxed));
+        let own = first(lane);
+        if own.1 != EMPTY && !thorough {
+            return Some(own);
+        }
+        let others = (lane + 1..self.0.len()).chain(0..lane).map(first);
+        Some(others.fold(own, |best, other| if other.1 < best.1 { other } else { best })).filter(|best| best.1 != EMPTY)
+    }
+
+    #[inline]
+    pub fn pop(&self, lane: usize, thorough: bool) -> Option<Item> {
+        loop {
+            let (victim, _) = self.best(lane, thorough)?;
+            let queue = &self.0[victim];
+            let mut items = queue.items.lock();
+            let Some(item) = items.pop() else { continue };
+            // Light tasks are stolen in bulk, or the thief would spend its time on the victim's lock.
+            let share = if victim == lane || thorough { 0 } else { (items.len() / 2).min(LOOT) };
+            let loot: SmallVec<[Item; LOOT]> = (0..share).filter_map(|_| items.pop()).collect();
+            let ready = loot.iter().chain([&item]).filter(|item| item.stage != Stage::Early).count();
+            queue.publish(&items, -(ready as isize));
+            drop(items);
+            if !loot.is_empty() {
+                self.push(lane, loot);
+            }
+            return Some(item);
+        }
+    }
+
+    /// Takes the item that `choose` picks among a count of them, whatever the order.
+    pub fn pop_any(&self, choose: impl FnOnce(usize) -> usize) -> Option<Item> {
+        let total = self.0.iter().map(|queue| queue.items.lock().len()).sum();
+        let mut at = (total > 0).then(|| choose(total))?;
+        self.0.iter().find_map(|queue| {
+            let mut items = queue.items.lock();
+            if at >= items.len() {
+                at -= items.len();
+                return None;
+            }
+            let mut all = std::mem::take(&mut *items).into_vec();
+            let item = all.swap_remove(at);
+            *items = all.into();
+            queue.publish(&items, -isize::from(item.stage != Stage::Early));
+            Some(item)
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|queue| queue.first.load(Relaxed) == EMPTY)
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.0.iter().map(|queue| queue.ready.load(Relaxed)).sum()
+    }
+}

@@ -1,0 +1,110 @@
+//! Running a task on a core, whole or inline, and what its success or failure does to its data.
+#![allow(unsafe_code)]
+
+use super::counters::Count;
+use super::exclusion::commutes;
+use super::{Engine, Worker};
+use crate::error::{Error, Failure, guarded};
+use crate::graph::Node;
+use crate::policy::Decision;
+use crate::task::mode::Use;
+use crate::task::{Sites, Task, Work};
+use std::sync::Arc;
+
+/// A task that the graph has granted its parts. Only a worker's step makes one.
+pub(crate) struct Running {
+    pub(super) node: Arc<Node>,
+    pub(super) inline: bool,
+}
+
+impl Running {
+    pub fn task(&self) -> &Task {
+        &self.node.task
+    }
+}
+
+impl Engine {
+    #[inline]
+    pub fn execute(&self, worker: &Worker, running: &Running) {
+        if running.inline { self.run_inline(worker, running.task()) } else { self.run_whole(worker, running.task()) }
+    }
+
+    #[inline]
+    pub fn complete(&self, worker: &mut Worker, Running { node, .. }: Running) {
+        if commutes(&node.task) {
+            let granted = self.exclusion.lock().release(&node);
+            self.enqueue(worker, granted);
+        }
+        self.counters.add(worker.lane, Count::CostFinished, node.task.cost);
+        worker.cascade.finish(node);
+        self.dispatch(worker, true);
+    }
+
+    /// Runs the children in program order, which needs no graph: the bubble is ready, and holds all that they touch.
+    fn run_inline(&self, worker: &Worker, bubble: &Task) {
+        let children = match self.children(bubble) {
+            Ok(Some(children)) => children,
+            Ok(None) => return self.run_whole(worker, bubble),
+            Err(error) => return self.fail(bubble, &error),
+        };
+        self.counters.add(worker.lane, Count::Splits, 1);
+        for child in &children {
+            match if child.can.split { self.consult(child, true, false) } else { Ok(Decision::Whole) } {
+                Ok(Decision::Whole) => self.run_whole(worker, child),
+                Ok(_) => self.run_inline(worker, child),
+                Err(error) => self.fail(child, &error),
+            }
+        }
+    }
+
+    #[inline]
+    fn run_whole(&self, worker: &Worker, task: &Task) {
+        let outcome = match &task.work {
+            Work::Job(job) => {
+                if let Some(error) = task.poisoned_input() {
+                    return self.fail(task, &error);
+                }
+                self.counters.add(worker.lane, Count::Kernels, 1);
+                if task.can.split && !(task.can.cpu && task.is_viewable()) {
+                    Err(Failure::new("its split body declined, but it has no CPU kernel or a part spans blocks"))
+                } else if self.settings.has_data {
+                    // SAFETY: the task is running, or is the child in turn of a bubble that runs inline.
+                    guarded(|| unsafe { job.run_cpu(Sites::new(&task.accesses, None), &worker.locals) })
+                } else {
+                    Ok(())
+                }
+            }
+            Work::Free(refunds) => {
+                let freed = guarded(|| {
+                    // SAFETY: the pseudo-task writes these blocks, so nothing else touches them.
+                    task.parts().for_each(|access| unsafe { access.datum.free(&access.region) });
+                    Ok(())
+                });
+                self.network.iter().for_each(|network| network.refund(refunds));
+                freed
+            }
+            Work::Spoil(error) => return self.fail(task, error),
+            Work::Hold => return,
+            Work::Send(_) | Work::Receive(_) => unreachable!("the network takes transfers"),
+        };
+        self.conclude(task, outcome);
+    }
+
+    /// Applies a kernel's outcome to what it wrote.
+    #[inline]
+    pub(super) fn conclude(&self, task: &Task, outcome: Result<(), Failure>) {
+        match outcome {
+            Ok(()) => {
+                let overwritten = task.parts().filter(|access| access.mode == Use::Write);
+                overwritten.for_each(|access| access.datum.poison.clear(&access.region));
+            }
+            Err(failure) => self.fail(task, &task.error(failure, self.settings.rank)),
+        }
+    }
+
+    /// Poisons what a ready task was to write, because it failed or needs poisoned data.
+    pub(super) fn fail(&self, task: &Task, error: &Error) {
+        task.written().for_each(|access| access.datum.poison.mark(access.region, error));
+        self.note_failure(error);
+    }
+}

@@ -1,0 +1,319 @@
+//! The graph's transitions: entering, splitting, starting and finishing a task, and all that follows from them.
+
+use super::node::{GUARD, Phase};
+use super::question::{Answer, Asker, Need, Predecessor, Question, Side};
+use super::table::{Role, Row};
+use super::{Node, Table};
+use crate::error::Error;
+use crate::sync::{AtomicU32, Ordering};
+use crate::task::Task;
+use std::mem::take;
+use std::sync::Arc;
+
+/// One thread's worklists. Each public method runs them dry, and leaves what the scheduler needs in the public fields.
+#[derive(Default)]
+pub(crate) struct Cascade {
+    /// Tasks whose questions are all answered.
+    pub ready: Vec<Arc<Node>>,
+    /// Bubbles that are not ready, but whose predecessors are all under way.
+    pub offers: Vec<Arc<Node>>,
+    /// How many tasks have finished.
+    pub finished: usize,
+    /// Whether a top-level task is among them.
+    pub finished_top_level: bool,
+    refinements: Vec<Refinement>,
+    answered: Vec<Asker>,
+    ending: Vec<Arc<Node>>,
+}
+
+/// A new answer, whose question is yet to be passed on.
+struct Refinement {
+    bubble: Arc<Node>,
+    question: Question,
+    answer: Arc<Answer>,
+    /// The bubble's table, for a question to its exit.
+    table: Option<Arc<Table>>,
+}
+
+/// Takes `amount` from a count, and returns whether that emptied it.
+#[inline]
+fn count_down(count: &AtomicU32, amount: u32) -> bool {
+    count.fetch_sub(amount, Ordering::AcqRel) == amount
+}
+
+impl Cascade {
+    /// Appends a task to the top level.
+    #[inline]
+    pub fn enter(&mut self, table: &mut Table, node: Arc<Node>) {
+        self.append(table, node);
+        self.settle();
+    }
+
+    /// Replaces a bubble, which is ready or claimed, with its children.
+    pub fn split(&mut self, bubble: &Arc<Node>, children: Vec<Task>) {
+        let mut table = Table::default();
+        if bubble.unanswered.load(Ordering::Acquire) != 0 {
+            for access in bubble.task.parts() {
+                let role = if access.mode.writes() { Role::Writer } else { Role::Source };
+                table.insert(access.datum.id, Row { region: access.region, task: None, role });
+            }
+        }
+        let count = children.len();
+        bubble.unfinished.fetch_add(count as u32, Ordering::Relaxed);
+        for (index, task) in children.into_iter().enumerate() {
+            self.append(&mut table, bubble.child(task, index, count));
+        }
+        let pending = {
+            let mut state = bubble.state.lock();
+            let state = state.bubble.as_mut().expect("a bubble keeps its state until it finishes");
+            state.phase = Phase::Split(Arc::new(table));
+            take(&mut state.pending)
+        };
+        for (question, asker) in pending {
+            if !self.ask(bubble, Side::Exit, question, || asker.clone()) {
+                self.answered.push(asker);
+            }
+        }
+        self.close_one(bubble);
+        self.settle();
+    }
+
+    /// Gives up the claim on a bubble whose split body declined, or failed.
+    pub fn unclaim(&mut self, bubble: Arc<Node>, error: Option<Error>) {
+        let mut guard = bubble.state.lock();
+        let state = guard.bubble.as_mut().expect("a bubble keeps its state until it finishes");
+        state.phase = Phase::Unsplittable(error);
+        let ready = state.ready;
+        drop(guard);
+        if ready {
+            self.ready.push(bubble);
+        }
+    }
+
+    /// Puts a task under way, and the bubbles above it.
+    #[inline]
+    pub fn start(&mut self, node: &Node) {
+        let upwards = std::iter::successors(Some(node), |node| node.parent.as_deref());
+        for node in upwards.take_while(|node| !node.started.load(Ordering::Relaxed)) {
+            let mut state = node.state.lock();
+            node.started.store(true, Ordering::Relaxed);
+            self.tell_watchers(take(&mut state.watchers));
+        }
+    }
+
+    /// Ends a task that ran whole or inline, or was skipped.
+    #[inline]
+    pub fn finish(&mut self, node: Arc<Node>) {
+        self.end(&node);
+        self.settle();
+    }
+
+    /// Collects all of a task's edges, and only then enters its own accesses in the table.
+    #[inline]
+    fn append(&mut self, table: &mut Table, node: Arc<Node>) {
+        let is_bubble = node.task.can.split;
+        let (mut waits, mut watches, mut predecessors) = (0, 0, Vec::new());
+        for access in node.task.parts() {
+            let (datum, need) = (access.datum.id, if access.mode.writes() { Need::Free } else { Need::Written });
+            table.conflicts(datum, &access.region, access.mode.into(), |row, region| {
+                let question = Question { need, datum, region };
+                if !self.ask_sibling(row.task.as_ref(), node.parent.as_ref(), question, || Asker::Task(node.clone())) {
+                    return;
+                }
+                waits += 1;
+                if is_bubble {
+                    watches += u32::from(row.task.as_ref().is_some_and(|earlier| watch(earlier, &node)));
+                    predecessors.push(Predecessor {
+                        task: row.task.clone(),
+                        datum,
+                        region,
+                        writes: row.role != Role::Reader,
+                    });
+                }
+            });
+        }
+        for access in node.task.parts() {
+            table.insert(
+                access.datum.id,
+                Row { region: access.region, task: Some(node.clone()), role: access.mode.into() },
+            );
+        }
+        if !predecessors.is_empty() {
+            node.state.lock().bubble.as_mut().expect("it is a bubble").predecessors = predecessors;
+        }
+        if count_down(&node.unanswered, GUARD - waits) {
+            self.make_ready(node);
+        } else if is_bubble && count_down(&node.unstarted, GUARD - watches) {
+            self.offers.push(node);
+        }
+    }
+
+    /// Asks a task of the scope of `parent`, or that scope's entry.
+    #[inline]
+    fn ask_sibling(
+        &mut self,
+        sibling: Option<&Arc<Node>>,
+        parent: Option<&Arc<Node>>,
+        question: Question,
+        asker: impl FnOnce() -> Asker,
+    ) -> bool {
+        match sibling {
+            Some(task) => self.ask(task, Side::Exit, question, asker),
+            None => self.ask(parent.expect("only a bubble's table has an entry"), Side::Entry, question, asker),
+        }
+    }
+
+    /// Returns whether the asker has to wait. If so, it is told exactly once.
+    #[inline]
+    fn ask(&mut self, node: &Arc<Node>, side: Side, question: Question, asker: impl FnOnce() -> Asker) -> bool {
+        if node.is_finished() {
+            return false;
+        }
+        let mut state = node.state.lock();
+        if node.is_finished() {
+            return false;
+        }
+        let Some(bubble) = &mut state.bubble else {
+            state.waiters.push(asker());
+            return true;
+        };
+        let table = match (side, &bubble.phase) {
+            (Side::Entry, _) if bubble.ready => return false,
+            (Side::Entry, _) => None,
+            (Side::Exit, Phase::Split(table)) => Some(table),
+            (Side::Exit, _) => {
+                bubble.pending.push((question, asker()));
+                return true;
+            }
+        };
+        if let Some(answer) = bubble.answers.get(&(side, question)) {
+            return answer.subscribe(asker);
+        }
+        let answer = Answer::awaited_by(asker());
+        self.refinements.push(Refinement {
+            bubble: node.clone(),
+            question,
+            answer: answer.clone(),
+            table: table.cloned(),
+        });
+        bubble.answers.insert((side, question), answer);
+        true
+    }
+
+    fn refine(&mut self, Refinement { bubble, question, answer, table }: Refinement) {
+        let (mut waits, asker) = (0, || Asker::Answer(answer.clone()));
+        if let Some(table) = table {
+            let role = if question.need == Need::Free { Role::Writer } else { Role::Reader };
+            table.conflicts(question.datum, &question.region, role, |row, region| {
+                waits += u32::from(self.ask_sibling(
+                    row.task.as_ref(),
+                    Some(&bubble),
+                    Question { region, ..question },
+                    asker,
+                ));
+            });
+        } else {
+            for Predecessor { task, region, .. } in predecessors_for(&bubble, &question) {
+                let narrowed = Question { region, ..question };
+                waits += u32::from(self.ask_sibling(task.as_ref(), bubble.parent.as_ref(), narrowed, asker));
+            }
+        }
+        if count_down(&answer.unanswered, GUARD - waits) {
+            self.give(&answer);
+        }
+    }
+
+    fn give(&mut self, answer: &Answer) {
+        self.answered.extend(answer.waiters.lock().take().into_iter().flatten());
+    }
+
+    #[inline]
+    fn make_ready(&mut self, node: Arc<Node>) {
+        if !node.task.can.split {
+            return self.ready.push(node);
+        }
+        let mut guard = node.state.lock();
+        let bubble = guard.bubble.as_mut().expect("a bubble is ready before it finishes");
+        bubble.ready = true;
+        let (_predecessors, is_taken) =
+            (take(&mut bubble.predecessors), matches!(bubble.phase, Phase::Claimed | Phase::Split(_)));
+        drop(guard);
+        self.close_one(&node);
+        if !is_taken {
+            self.ready.push(node);
+        }
+    }
+
+    /// Counts off one of the things that a split bubble waits for.
+    #[inline]
+    fn close_one(&mut self, bubble: &Arc<Node>) {
+        if count_down(&bubble.unfinished, 1) {
+            self.ending.push(bubble.clone());
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, node: &Node) {
+        let state = {
+            let mut state = node.state.lock();
+            node.started.store(true, Ordering::Relaxed);
+            node.finished.store(true, Ordering::Release);
+            take(&mut *state)
+        };
+        self.answered.extend(state.waiters);
+        if let Some(bubble) = state.bubble {
+            self.answered.extend(bubble.pending.into_iter().map(|(_, asker)| asker));
+        }
+        self.tell_watchers(state.watchers);
+        self.finished += 1;
+        match &node.parent {
+            Some(parent) => self.close_one(parent),
+            None => self.finished_top_level = true,
+        }
+    }
+
+    #[inline]
+    fn tell_watchers(&mut self, watchers: Vec<Arc<Node>>) {
+        self.offers.extend(watchers.into_iter().filter(|watcher| count_down(&watcher.unstarted, 1)));
+    }
+
+    #[inline]
+    fn settle(&mut self) {
+        loop {
+            if let Some(asker) = self.answered.pop() {
+                match asker {
+                    Asker::Task(node) if count_down(&node.unanswered, 1) => self.make_ready(node),
+                    Asker::Answer(answer) if count_down(&answer.unanswered, 1) => self.give(&answer),
+                    _ => {}
+                }
+            } else if let Some(refinement) = self.refinements.pop() {
+                self.refine(refinement);
+            } else if let Some(bubble) = self.ending.pop() {
+                self.end(&bubble);
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+/// Has `bubble` told when `earlier` is under way. Returns false if it already is.
+fn watch(earlier: &Node, bubble: &Arc<Node>) -> bool {
+    let mut state = earlier.state.lock();
+    let waits = !earlier.started.load(Ordering::Relaxed);
+    if waits {
+        state.watchers.push(bubble.clone());
+    }
+    waits
+}
+
+/// Where a question to the entry of `bubble` goes on to, narrowed to its box.
+fn predecessors_for(bubble: &Node, question: &Question) -> Vec<Predecessor> {
+    let state = bubble.state.lock();
+    let all = state.bubble.iter().flat_map(|bubble| &bubble.predecessors);
+    all.filter(|earlier| earlier.datum == question.datum && (earlier.writes || question.need == Need::Free))
+        .filter_map(|earlier| {
+            Some(Predecessor { region: earlier.region.intersection(&question.region)?, ..earlier.clone() })
+        })
+        .collect()
+}

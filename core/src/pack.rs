@@ -1,0 +1,38 @@
+//! How values travel between ranks.
+
+use crate::error::Failure;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A value that can travel between ranks as bytes.
+///
+/// Every type that serde can serialize and deserialize has it. Implement it by hand where a plain copy is faster.
+pub trait Pack: Sized + Send + Sync + 'static {
+    /// Appends the value to `out`.
+    fn pack(&self, out: &mut Vec<u8>);
+
+    /// Rebuilds a value from exactly the bytes that [`pack`](Self::pack) appended. They have no particular alignment.
+    fn unpack(bytes: &[u8]) -> Result<Self, Failure>;
+}
+
+impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Pack for T {
+    fn pack(&self, out: &mut Vec<u8>) {
+        *out = postcard::to_extend(self, std::mem::take(out))
+            .unwrap_or_else(|error| panic!("cannot pack a {}: {error}", std::any::type_name::<T>()));
+    }
+
+    fn unpack(bytes: &[u8]) -> Result<Self, Failure> {
+        match postcard::take_from_bytes(bytes)? {
+            (value, []) => Ok(value),
+            (_, rest) => {
+                Err(Failure::new(format!("{} bytes follow a packed {}", rest.len(), std::any::type_name::<T>())))
+            }
+        }
+    }
+}
+
+pub(crate) fn packed(value: &impl Pack) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    value.pack(&mut bytes);
+    bytes
+}

@@ -1,0 +1,146 @@
+//! Which boxes a reader holds of an owner's blocks. Both ends of a pair keep the same record, from shapes alone.
+
+use crate::data::{DatumId, DatumState};
+use crate::region::{BoxSet, Region};
+use crate::task::Access;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// The default budget of a pair: this, or room for a few of its heaviest blocks if that is more.
+const DEFAULT_BUDGET: u64 = 128 << 20;
+const DEFAULT_BLOCKS: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Pair {
+    pub owner: usize,
+    pub reader: usize,
+}
+
+/// A box in one block, needed by a rank that does not own it.
+pub(super) struct Remote<'a> {
+    pub datum: &'a Arc<DatumState>,
+    pub block: usize,
+    pub region: Region,
+    pub pair: Pair,
+}
+
+/// One reader's copy of one block.
+struct Record {
+    pair: Pair,
+    held: BoxSet,
+    /// Its key in the pair's `by_age`.
+    age: u64,
+    /// The bytes that the pair had dropped when this copy was first planned.
+    after_freed: u64,
+}
+
+#[derive(Default)]
+struct Ledger {
+    by_age: BTreeMap<u64, (Arc<DatumState>, usize)>,
+    bytes: u64,
+    dropped: u64,
+    heaviest: u64,
+}
+
+impl Ledger {
+    fn remove(&mut self, age: u64) -> (Arc<DatumState>, usize, u64) {
+        let (datum, block) = self.by_age.remove(&age).expect("each record is in its pair's ledger");
+        let weight = datum.weight(&datum.grid.block(block));
+        self.bytes -= weight;
+        self.dropped += weight;
+        (datum, block, weight)
+    }
+}
+
+pub(super) struct Copies {
+    budget: Option<u64>,
+    records: FxHashMap<DatumId, FxHashMap<usize, SmallVec<[Record; 1]>>>,
+    ledgers: FxHashMap<Pair, Ledger>,
+    clock: u64,
+}
+
+impl Copies {
+    pub fn new(budget: Option<u64>) -> Self {
+        Self { budget, records: FxHashMap::default(), ledgers: FxHashMap::default(), clock: 0 }
+    }
+
+    /// Forgets a box that is about to be written, in the copies of all readers but `keeper`.
+    pub fn cut(&mut self, Access { datum, region, .. }: &Access, keeper: Option<usize>) {
+        let Some(blocks) = self.records.get_mut(&datum.id) else { return };
+        let cut = |records: &mut SmallVec<[Record; 1]>| {
+            records
+                .iter_mut()
+                .filter(|record| Some(record.pair.reader) != keeper)
+                .for_each(|record| record.held.remove(region));
+        };
+        let [rows, cols] = datum.grid.span(region);
+        if rows.len() * cols.len() > blocks.len() {
+            blocks.values_mut().for_each(cut);
+        } else {
+            datum.grid.pieces(*region).for_each(|(block, _)| blocks.get_mut(&block).into_iter().for_each(cut));
+        }
+    }
+
+    /// Makes the blocks of `pieces` the most recently planned, with a record each. Returns their pairs.
+    pub fn touch(&mut self, pieces: &[Remote]) -> BTreeSet<Pair> {
+        for &Remote { datum, block, pair, .. } in pieces {
+            self.clock += 1;
+            let ledger = self.ledgers.entry(pair).or_default();
+            let records = self.records.entry(datum.id).or_default().entry(block).or_default();
+            if let Some(record) = records.iter_mut().find(|record| record.pair == pair) {
+                ledger.by_age.remove(&std::mem::replace(&mut record.age, self.clock));
+            } else {
+                let weight = datum.weight(&datum.grid.block(block));
+                ledger.bytes += weight;
+                ledger.heaviest = ledger.heaviest.max(weight);
+                records.push(Record { pair, held: BoxSet::default(), age: self.clock, after_freed: ledger.dropped });
+            }
+            ledger.by_age.insert(self.clock, (datum.clone(), block));
+        }
+        pieces.iter().map(|piece| piece.pair).collect()
+    }
+
+    fn record(&mut self, piece: &Remote) -> &mut Record {
+        let records = self.records.get_mut(&piece.datum.id).and_then(|blocks| blocks.get_mut(&piece.block));
+        let record = records.and_then(|records| records.iter_mut().find(|record| record.pair == piece.pair));
+        record.expect("a block is touched before its pieces are planned")
+    }
+
+    pub fn missing(&mut self, piece: &Remote) -> BoxSet {
+        self.record(piece).held.missing(piece.region)
+    }
+
+    /// Records that the reader holds `piece`. Returns the bytes that it must have freed before it receives into the block.
+    pub fn hold(&mut self, piece: &Remote) -> u64 {
+        let record = self.record(piece);
+        record.held.insert(piece.region);
+        record.after_freed
+    }
+
+    pub fn drop_oldest_over_budget(&mut self, pair: Pair) -> Option<(Arc<DatumState>, usize)> {
+        let ledger = self.ledgers.get_mut(&pair)?;
+        if ledger.bytes <= self.budget.unwrap_or(DEFAULT_BUDGET.max(DEFAULT_BLOCKS * ledger.heaviest)) {
+            return None;
+        }
+        let (datum, block, _) = ledger.remove(*ledger.by_age.keys().next()?);
+        let blocks = self.records.get_mut(&datum.id)?;
+        let records = blocks.get_mut(&block)?;
+        records.retain(|record| record.pair != pair);
+        if records.is_empty() {
+            blocks.remove(&block);
+        }
+        Some((datum, block))
+    }
+
+    /// Drops all copies of a datum. Returns the owner and the weight of each that `reader` held.
+    pub fn forget(&mut self, datum: DatumId, reader: usize) -> Vec<(usize, u64)> {
+        let records = self.records.remove(&datum).into_iter().flat_map(|blocks| blocks.into_values().flatten());
+        let refund = |Record { pair, age, .. }| {
+            let (_, _, weight) = self.ledgers.get_mut(&pair)?.remove(age);
+            (pair.reader == reader).then_some((pair.owner, weight))
+        };
+        records.filter_map(refund).collect()
+    }
+}

@@ -1,0 +1,103 @@
+//! The sends and receives around an owned task. Both ends of a pair plan them in the same order, so a message's name is
+//! its number.
+
+use super::copies::{Pair, Remote};
+use super::{Planner, TopLevel, margin};
+use crate::error::Result;
+use crate::region::Region;
+use crate::task::mode::Use;
+use crate::task::{Access, Message, Task, Work};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+impl Planner {
+    /// Enters this rank's side of a task that `runner` runs: what travels there, the task, and what travels back.
+    pub(super) fn plan_owned(&mut self, task: Task, runner: usize, top: &mut impl TopLevel) -> Result<()> {
+        let arguments = self.remote_pieces(task.parts(), runner);
+        if arguments.is_empty() {
+            if runner == self.rank {
+                top.enter(task);
+            }
+            return Ok(());
+        }
+        let pairs = self.copies.touch(&arguments);
+        if self.margin > 0 && task.can.split && arguments.iter().any(|piece| !self.copies.missing(piece).is_empty()) {
+            let mut below = Vec::new();
+            margin::parts_below(&task, self.margin, self.rank, &mut below)?;
+            below.retain(|part| arguments.iter().any(|argument| argument.datum.id == part.datum.id));
+            self.bring(&task, &self.remote_pieces(below.iter(), runner), top);
+        }
+        // The rest of each argument follows, so the margin sets only the grain and the order.
+        self.bring(&task, &arguments, top);
+        if runner == self.rank {
+            top.enter(task.clone());
+        }
+        for piece in self.remote_pieces(task.written(), runner) {
+            self.transfer(&task, &piece, piece.region, [runner, piece.pair.owner], 0, top);
+        }
+        self.trim(pairs, top);
+        Ok(())
+    }
+
+    /// The pieces of `parts` that `reader` does not own, where this rank is the reader or the owner.
+    pub(super) fn remote_pieces<'a>(&self, parts: impl Iterator<Item = &'a Access>, reader: usize) -> Vec<Remote<'a>> {
+        let pieces = parts.flat_map(|Access { datum, region, .. }| {
+            let remote = move |(block, region)| Remote {
+                datum,
+                block,
+                region,
+                pair: Pair { owner: datum.owner(block), reader },
+            };
+            datum.grid.pieces(*region).map(remote)
+        });
+        pieces.filter(|piece| piece.pair.owner != reader && [reader, piece.pair.owner].contains(&self.rank)).collect()
+    }
+
+    /// Sends the reader what it does not hold of `pieces`, whose blocks have been touched.
+    pub(super) fn bring(&mut self, task: &Task, pieces: &[Remote], top: &mut impl TopLevel) {
+        for piece in pieces {
+            let missing = self.copies.missing(piece);
+            if !missing.is_empty() {
+                let after_freed = self.copies.hold(piece);
+                for &region in missing.boxes() {
+                    self.transfer(task, piece, region, [piece.pair.owner, piece.pair.reader], after_freed, top);
+                }
+            }
+        }
+    }
+
+    fn transfer(
+        &mut self,
+        task: &Task,
+        piece: &Remote,
+        region: Region,
+        [from, to]: [usize; 2],
+        after_freed: u64,
+        top: &mut impl TopLevel,
+    ) {
+        let sends = from == self.rank;
+        let peer = if sends { to } else { from };
+        let next = &mut self.numbers.entry(peer).or_default()[usize::from(sends)];
+        let number = std::mem::replace(next, *next + 1);
+        let plan = self.program.with(piece.datum.id.number()).with_region(&region);
+        let message = Arc::new(Message { peer, number, plan, after_freed, group: self.visited });
+        let (work, mode) = if sends { (Work::Send(message), Use::Read) } else { (Work::Receive(message), Use::Write) };
+        top.enter(Task {
+            priority: task.priority,
+            place: task.place.clone(),
+            ..Task::pseudo(work, piece.datum, region, mode)
+        });
+    }
+
+    /// Drops copies until each of `pairs` is within its budget.
+    pub(super) fn trim(&mut self, pairs: BTreeSet<Pair>, top: &mut impl TopLevel) {
+        for pair in pairs {
+            while let Some((datum, block)) = self.copies.drop_oldest_over_budget(pair) {
+                if pair.reader == self.rank {
+                    let region = datum.grid.block(block);
+                    top.enter(Task::free(&datum, region, vec![(pair.owner, datum.weight(&region))]));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Choosing a runtime's settings.
+
+use super::Runtime;
+use crate::error::{Error, Result};
+use crate::exec::{Engine, Threads};
+use crate::net::Network;
+use crate::policy::{Policy, SplitPolicy};
+use crate::settings::Settings;
+use crate::topology::{Binding, Topology, allowed_cpus};
+use crate::transport::{self, Connection, Fabric};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+const DEFAULT_MARGIN: usize = 1;
+const MAX_MARGIN: usize = 6;
+const MAX_WORKERS: usize = 4096;
+
+/// One rank gains nothing from looking far ahead, and a small graph stays in cache. Several must see messages coming.
+const WINDOW_PER_WORKER: usize = 1024;
+const WINDOW_WITH_RANKS: usize = 16384;
+
+/// The settings of a [`Runtime`]. What is not set here comes from the variable that each method names, or is the default.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) workers: Option<usize>,
+    gpus: Option<usize>,
+    policy: Option<Arc<dyn SplitPolicy>>,
+    margin: Option<usize>,
+    window: Option<usize>,
+    copy_budget: Option<u64>,
+    trace: Option<PathBuf>,
+    graph: Option<PathBuf>,
+}
+
+impl Builder {
+    /// CPU workers per rank, the program's own thread included (`FROTH_WORKERS`). The default is the rank's cores.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: Some(workers), ..self }
+    }
+
+    /// GPUs per rank (`FROTH_GPUS`). The default is the rank's share of those found.
+    pub fn gpus(self, gpus: usize) -> Self {
+        Self { gpus: Some(gpus), ..self }
+    }
+
+    /// What decides which bubbles are split (`FROTH_POLICY`). The default is [`Policy::Auto`].
+    pub fn split_policy(self, policy: impl SplitPolicy) -> Self {
+        Self { policy: Some(Arc::new(policy)), ..self }
+    }
+
+    /// How many levels a task is unrolled on paper, to cut its messages into pieces (`FROTH_MARGIN`, at most 6).
+    pub fn margin(self, levels: usize) -> Self {
+        Self { margin: Some(levels), ..self }
+    }
+
+    /// How many tasks may be live on a rank before submitting blocks (`FROTH_WINDOW`).
+    pub fn window(self, tasks: usize) -> Self {
+        Self { window: Some(tasks), ..self }
+    }
+
+    /// The bytes of copies that a rank keeps from each other rank (`FROTH_COPY_BUDGET`). The default is 128 MiB, or four
+    /// blocks if that is more.
+    pub fn copy_budget(self, bytes: u64) -> Self {
+        Self { copy_budget: Some(bytes), ..self }
+    }
+
+    /// Writes a timeline of all ranks to this file, for Perfetto (`FROTH_TRACE`).
+    pub fn trace(self, file: impl Into<PathBuf>) -> Self {
+        Self { trace: Some(file.into()), ..self }
+    }
+
+    /// Writes the task graph of all ranks to this file, as DOT (`FROTH_GRAPH`).
+    pub fn graph(self, file: impl Into<PathBuf>) -> Self {
+        Self { graph: Some(file.into()), ..self }
+    }
+
+    /// Starts the runtime, on the ranks that a launcher started if there are any.
+    pub fn build(self) -> Result<Runtime> {
+        self.with_environment()?.start(transport::connect()?)
+    }
+
+    /// Starts the runtime on the ranks of an MPI communicator, which the caller has initialized and will finalize.
+    ///
+    /// `communicator` is the handle that `MPI_Comm_c2f` gives. MPI must run at `MPI_THREAD_MULTIPLE`. The runtime talks on a
+    /// duplicate, so the caller's own MPI calls can go on beside it.
+    ///
+    /// # Safety
+    /// `communicator` names a live intra-communicator.
+    #[cfg(feature = "mpi")]
+    #[allow(unsafe_code)]
+    pub unsafe fn attach(self, communicator: i32) -> Result<Runtime> {
+        // SAFETY: the caller's promise.
+        let mut connection = unsafe { transport::attach(communicator) }?;
+        if connection.ranks == 1 {
+            connection.transport.close();
+        }
+        self.with_environment()?.start(Some(connection).filter(|connection| connection.ranks > 1))
+    }
+
+    /// Runs `program` on several ranks that are threads of this process, with real workers and messages but no MPI.
+    /// Returns each rank's result. It is meant for tests.
+    pub fn run_ranks<T: Send>(self, ranks: usize, program: impl Fn(&Runtime) -> T + Sync) -> Result<Vec<T>> {
+        let (builder, program) = (&self.with_environment()?, &program);
+        std::thread::scope(|scope| {
+            let spawn =
+                |connection| scope.spawn(move || Ok(program(&builder.start((ranks > 1).then_some(connection))?)));
+            let threads: Vec<_> = Fabric::connect(ranks, None, &allowed_cpus()).into_iter().map(spawn).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+
+    /// Fills in what the variables say, and checks the result.
+    pub(crate) fn with_environment(self) -> Result<Self> {
+        let policy = match self.policy {
+            Some(policy) => policy,
+            None => Arc::new(or_variable::<Policy>(None, "FROTH_POLICY")?.unwrap_or_default()),
+        };
+        let builder = Self {
+            workers: or_variable(self.workers, "FROTH_WORKERS")?,
+            gpus: or_variable(self.gpus, "FROTH_GPUS")?,
+            policy: Some(policy),
+            margin: or_variable(self.margin, "FROTH_MARGIN")?,
+            window: or_variable(self.window, "FROTH_WINDOW")?,
+            copy_budget: or_variable(self.copy_budget, "FROTH_COPY_BUDGET")?,
+            trace: or_variable(self.trace, "FROTH_TRACE")?,
+            graph: or_variable(self.graph, "FROTH_GRAPH")?,
+        };
+        let limits = [
+            ("workers", builder.workers, 1..=MAX_WORKERS),
+            ("margin", builder.margin, 0..=MAX_MARGIN),
+            ("window", builder.window, 1..=1 << 30),
+        ];
+        for (name, value, range) in limits {
+            if let Some(value) = value.filter(|value| !range.contains(value)) {
+                return Err(Error::new(format!(
+                    "{name} is {value}, and must be from {} to {}",
+                    range.start(),
+                    range.end()
+                )));
+            }
+        }
+        Ok(builder)
+    }
+
+    fn start(&self, connection: Option<Connection>) -> Result<Runtime> {
+        let (rank, on_host) =
+            connection.as_ref().map_or((0, &[][..]), |connection| (connection.rank, &connection.on_host));
+        let (binding, topology, workers) = Binding::discover(rank, on_host, self.workers);
+        if rank == 0 && self.workers != Some(1) && transport::is_launched() && binding.wastes_cores(&topology) {
+            warn_of_binding(&topology);
+        }
+        let engine = self.engine(connection, workers, true);
+        let threads = Threads::start(&engine, binding).inspect_err(|error| engine.abort(error.clone()))?;
+        Runtime::start(engine, Box::new(threads), topology)
+    }
+
+    pub(crate) fn engine(&self, connection: Option<Connection>, workers: usize, has_data: bool) -> Arc<Engine> {
+        let (rank, ranks) = connection.as_ref().map_or((0, 1), |connection| (connection.rank, connection.ranks));
+        let settings = Settings {
+            rank,
+            ranks,
+            workers,
+            gpus: self.gpus,
+            margin: self.margin.unwrap_or(DEFAULT_MARGIN),
+            window: self.window.unwrap_or(if ranks > 1 { WINDOW_WITH_RANKS } else { WINDOW_PER_WORKER * workers }),
+            copy_budget: self.copy_budget,
+            trace: self.trace.clone(),
+            graph: self.graph.clone(),
+            has_data,
+        };
+        let network = connection.map(|connection| Network::new(connection.transport, &settings));
+        Arc::new(Engine::new(settings, self.policy.clone().unwrap_or_else(|| Arc::new(Policy::Auto)), network))
+    }
+}
+
+fn or_variable<T: FromStr<Err: Display>>(given: Option<T>, name: &str) -> Result<Option<T>> {
+    match (given, std::env::var_os(name).filter(|text| !text.is_empty())) {
+        (None, Some(text)) => {
+            let parsed = text.to_string_lossy().trim().parse();
+            parsed.map(Some).map_err(|error| Error::new(format!("cannot use {name}={}: {error}", text.display())))
+        }
+        (given, _) => Ok(given),
+    }
+}
+
+fn warn_of_binding(topology: &Topology) {
+    eprintln!(
+        "froth: warning: the launcher bound this rank to 1 core of the {} on {}. To use them all, give mpirun \
+         `--bind-to none` or `--map-by slot:PE={each}`, or srun `--cpus-per-task={each}`.",
+        topology.cores,
+        topology.host,
+        each = topology.cores / topology.ranks_on_host,
+    );
+}

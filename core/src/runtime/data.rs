@@ -1,0 +1,164 @@
+//! Data entering and leaving the runtime, and the program's own access to it between tasks.
+#![allow(unsafe_code)]
+
+use super::Runtime;
+use super::program::{Program, Turn};
+use crate::data::{DatumId, DatumState, DenseStore, Grid, Owners, Store};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::plan::TopLevel;
+use crate::region::Region;
+use crate::task::mode::{Mode, Use};
+use crate::task::{Access, Claim, Datum, Fetch, Form, In, IntoArgs, Part, Piece, Sink, Site, Task, Work};
+use std::any::Any;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// A datum's membership of a runtime. Dropping it frees the datum after its last task, and never blocks.
+pub struct Registration {
+    program: Rc<Program>,
+    datum: Arc<DatumState>,
+}
+
+impl Registration {
+    /// Adds a datum to the runtime. With several ranks, it must not adopt an array.
+    pub fn new(runtime: &Runtime, grid: Grid, owners: Owners, store: Store) -> Self {
+        let program = runtime.program.clone();
+        let number = program.registered.replace(program.registered.get() + 1);
+        let datum = Arc::new(DatumState::new(DatumId::registered(program.serial, number), grid, owners, store));
+        assert!(
+            runtime.ranks() == 1 || !datum.dense().is_some_and(DenseStore::is_adopted),
+            "copies need blocks of their own"
+        );
+        // If the job has ended, the next call that can return the error does.
+        _ = program.step("new data", |digest| datum.digest(digest));
+        program.data.borrow_mut().insert(datum.id, datum.clone());
+        Self { program, datum }
+    }
+
+    /// The datum.
+    #[inline]
+    pub fn datum(&self) -> &DatumState {
+        &self.datum
+    }
+
+    /// The runtime.
+    pub fn runtime(&self) -> Runtime {
+        Runtime::of(self.program.clone())
+    }
+
+    /// Waits for the datum's tasks, and gives back the array that it adopted; or itself, if it adopted none.
+    pub fn into_adopted(self) -> Result<Result<Box<dyn Any + Send>, Self>> {
+        let Some(dense) = self.datum.dense().filter(|dense| dense.is_adopted()) else { return Ok(Err(self)) };
+        let whole = Access {
+            datum: self.datum.clone(),
+            region: self.datum.grid.whole(),
+            mode: Use::ReadWrite,
+            form: Form::Pieces,
+        };
+        drop(self.program.hold("take", &whole)?);
+        // SAFETY: all the datum's tasks are done with it, and dropping `self` makes its parts stale before any other
+        // can be submitted.
+        Ok(Ok(unsafe { dense.disown() }.expect("an array is given back only once")))
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.program.data.borrow_mut().remove(&self.datum.id);
+        if !std::thread::panicking()
+            && let Ok(Turn { mut planner, mut top }) =
+                self.program.step("drop data", |digest| digest.with(self.datum.id.number()))
+        {
+            planner.release(&self.datum, &mut top);
+            top.flush();
+        }
+    }
+}
+
+impl Program {
+    fn own_pieces<'a>(&self, Access { datum, region, .. }: &'a Access) -> impl Iterator<Item = Region> + use<'a> {
+        let rank = self.engine.settings.rank;
+        datum.grid.pieces(*region).filter(move |&(block, _)| datum.owner(block) == rank).map(|(_, piece)| piece)
+    }
+
+    /// Waits until the program may use its own pieces of `access`, as it then may for as long as it keeps the turn.
+    /// If it is to read poisoned data, every rank gets the error.
+    fn hold(&self, name: &'static str, access: &Access) -> Result<Turn<'_>> {
+        let details =
+            |digest: Digest| digest.with(access.datum.id.number()).with(access.mode as u64).with_region(&access.region);
+        let mut turn = self.step(name, details)?;
+        if access.mode.writes() {
+            turn.planner.overwritten(access);
+        }
+        if self.own_pieces(access).next().is_some() {
+            // It keeps what it finds, since only a part of the box may be this rank's to write.
+            let mode = if access.mode.writes() { Use::ReadWrite } else { Use::Read };
+            turn.top.enter_and_wait(Task {
+                priority: i16::MAX,
+                ..Task::pseudo(Work::Hold, &access.datum, access.region, mode)
+            })?;
+        }
+        if access.mode.reads() {
+            let own = Error::earliest(self.own_pieces(access).filter_map(|piece| access.datum.poison.cause(&piece)));
+            turn.agree_on_error(own).inspect_err(|error| _ = self.fetched_error.replace(Some(error.clone())))?;
+        }
+        Ok(turn)
+    }
+}
+
+impl Runtime {
+    #[track_caller]
+    fn access(&self, claim: Claim) -> Access {
+        match self.program.resolve(&claim) {
+            Ok(datum) => Access { datum, region: claim.region, mode: claim.mode, form: claim.form },
+            Err(reason) => panic!("{:?}{:?} {reason}", claim.datum, claim.region),
+        }
+    }
+
+    /// Copies a part, or a whole datum, out to every rank. It waits only for the tasks that write it.
+    ///
+    /// A matrix comes as an `Array2`, an object as its value, and objects as a `Vec`.
+    #[track_caller]
+    pub fn fetch<D: Fetch>(&self, part: impl IntoArgs<In<D>>) -> Result<D::Owned> {
+        let access = self.access(part.into_args().claim(Form::Pieces));
+        let (mut turn, Access { datum, region, .. }) = (self.program.hold("fetch", &access)?, &access);
+        let mut owned = D::blank(region.dim());
+        for (block, piece) in datum.grid.pieces(*region).filter(|_| self.program.engine.settings.has_data) {
+            let packed = turn.broadcast(datum.owner(block), || {
+                let mut bytes = Vec::new();
+                // SAFETY: the piece is written, and no later writer can be submitted during this turn.
+                unsafe { datum.pack(&piece, &mut bytes) };
+                bytes
+            })?;
+            let [rows, cols] = [0, 1].map(|axis| {
+                let corner = region.range(axis).start;
+                piece.range(axis).start - corner..piece.range(axis).end - corner
+            });
+            D::fill(&mut owned, Region::new(rows, cols), &packed)?;
+        }
+        Ok(owned)
+    }
+
+    /// Waits for the tasks on `part`, and calls `visit` on each of its pieces that this rank owns, on this thread.
+    ///
+    /// It is how data that is already spread over the ranks comes in and goes out. Every rank makes the call.
+    #[track_caller]
+    pub fn visit_local<D: Datum, M: Mode>(
+        &self,
+        part: Part<D, M>,
+        mut visit: impl for<'a> FnMut(Piece<M::View<'a, D>>),
+    ) -> Result<()> {
+        let access = self.access(part.claim(Form::Pieces));
+        let _turn = self.program.hold("visit_local", &access)?;
+        for piece in self.program.own_pieces(&access).filter(|_| self.program.engine.settings.has_data) {
+            let site = Site::on_host(&access.datum, piece);
+            // SAFETY: earlier tasks are done with the piece as this mode needs, and none can be submitted during this turn.
+            visit(Piece::new(site, unsafe { M::view::<D>(site) }));
+            if !access.mode.reads() {
+                access.datum.poison.clear(&piece);
+            }
+        }
+        Ok(())
+    }
+}

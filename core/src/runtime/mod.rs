@@ -1,0 +1,114 @@
+//! The runtime as a program sees it.
+
+mod builder;
+mod collective;
+mod data;
+mod program;
+mod stats;
+
+pub use builder::Builder;
+pub use data::Registration;
+pub use stats::{Progress, Stats};
+
+use crate::error::Result;
+use crate::exec::{Engine, Host};
+use crate::pack::{Pack, packed};
+use crate::task::Scope;
+use crate::topology::Topology;
+use program::Program;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Runs a program's tasks on this rank's workers and GPUs, together with the other ranks if a launcher started any.
+///
+/// It dereferences to the top-level [`Scope`], and stays on the thread that made it, so that there is one program order.
+/// That thread is one of the workers: it runs tasks whenever a call blocks.
+///
+/// Every rank must run the same program: make the same data, and submit, fetch, drop and wait in the same order. The
+/// runtime ends, after its tasks, when it and all its data have been dropped.
+pub struct Runtime {
+    scope: Scope,
+    program: Rc<Program>,
+}
+
+impl Runtime {
+    /// Starts a runtime with the settings of the `FROTH_*` variables, or the defaults.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts choosing settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn start(engine: Arc<Engine>, host: Box<dyn Host>, topology: Topology) -> Result<Self> {
+        let runtime = Self::of(Rc::new(Program::new(engine, host, topology)));
+        runtime.program.agree_on_settings()?;
+        Ok(runtime)
+    }
+
+    fn of(program: Rc<Program>) -> Self {
+        Self { scope: Scope { sink: program.clone() }, program }
+    }
+
+    /// Waits for all tasks on all ranks. Returns the earliest error in program order since the last wait, on every rank.
+    ///
+    /// The runtime stays usable after an error. What the failed task was to write is poisoned until it is overwritten
+    /// through an [`Out`](crate::Out) part: tasks that read it are skipped, and pass the error on.
+    pub fn wait(&self) -> Result<()> {
+        self.program.wait("wait")
+    }
+
+    /// Waits for all tasks, and ends the program's run. Dropping the runtime does the same, but can only print an error.
+    pub fn finish(self) -> Result<()> {
+        self.program.finish()
+    }
+
+    /// Gives every rank each rank's `value`, in order of rank. It waits for the other ranks' programs, and for no task.
+    pub fn all_gather<T: Pack>(&self, value: &T) -> Result<Vec<T>> {
+        let gathered = self.program.step("all_gather", |digest| digest)?.all_gather(packed(value))?;
+        gathered.iter().map(|bytes| Ok(T::unpack(bytes)?)).collect()
+    }
+
+    /// This process's rank, from 0. Algorithms have no use for it; printing does.
+    pub fn rank(&self) -> usize {
+        self.program.engine.settings.rank
+    }
+
+    /// The number of ranks.
+    pub fn ranks(&self) -> usize {
+        self.program.engine.settings.ranks
+    }
+
+    /// The number of CPU workers of this rank.
+    pub fn workers(&self) -> usize {
+        self.program.engine.settings.workers
+    }
+
+    /// The number of GPUs of this rank.
+    pub fn gpus(&self) -> usize {
+        crate::policy::Load::workers(&*self.program.engine, crate::policy::Processor::Gpu)
+    }
+
+    /// The machine that this rank runs on.
+    pub fn topology(&self) -> &Topology {
+        &self.program.topology
+    }
+
+    /// The time since the runtime started: on the virtual clock in a simulation.
+    pub fn elapsed(&self) -> Duration {
+        self.program.host.elapsed()
+    }
+}
+
+impl Deref for Runtime {
+    type Target = Scope;
+
+    #[inline]
+    fn deref(&self) -> &Scope {
+        &self.scope
+    }
+}

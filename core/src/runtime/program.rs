@@ -1,0 +1,236 @@
+//! The top level of a rank's program: its steps, its window, and its end.
+
+use crate::data::{DatumId, DatumState};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::exec::{Engine, Host, Until, Worker};
+use crate::graph::{Node, Table};
+use crate::net::{CHECKPOINT_STEPS, MAX_LEAD};
+use crate::plan::{Planner, TopLevel};
+use crate::task::{Claim, Sink, Task};
+use crate::topology::Topology;
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell, RefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The most tasks that enter between two counts of the live ones, which workers raise by splitting.
+const COUNT_EVERY: usize = 64;
+
+pub(super) struct Program {
+    pub engine: Arc<Engine>,
+    pub host: Box<dyn Host>,
+    pub topology: Topology,
+    /// Tells this runtime's parts from those of others in the process.
+    pub serial: u64,
+    pub data: RefCell<FxHashMap<DatumId, Arc<DatumState>>>,
+    pub registered: Cell<u64>,
+    /// The last error that a fetch returned. The end of the program does not report it again.
+    pub fetched_error: RefCell<Option<Error>>,
+    /// Submissions, registrations, drops and collective calls so far.
+    steps: Cell<u64>,
+    /// `steps` after the last call of `finish`.
+    finished_at: Cell<u64>,
+    /// Both are borrowed while the submitter runs tasks, so that a task which calls the runtime is found out.
+    planner: RefCell<Planner>,
+    graph: RefCell<TopGraph>,
+}
+
+struct TopGraph {
+    worker: Worker,
+    table: Table,
+    entered: u64,
+    /// How many more tasks may enter before the window is looked at.
+    room: usize,
+}
+
+/// One step of the program, in progress.
+pub(super) struct Turn<'a> {
+    pub planner: RefMut<'a, Planner>,
+    pub top: Top<'a>,
+}
+
+pub(super) struct Top<'a> {
+    pub engine: &'a Engine,
+    host: &'a dyn Host,
+    graph: RefMut<'a, TopGraph>,
+}
+
+impl Top<'_> {
+    pub fn block(&mut self, until: &Until) -> Result<()> {
+        self.host.block(self.engine, &mut self.graph.worker, until);
+        self.engine.fatal().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Sends what has been posted to the network.
+    pub fn flush(&mut self) {
+        self.engine.progress(&mut self.graph.worker);
+    }
+
+    #[inline]
+    fn append(&mut self, node: Arc<Node>) {
+        let TopGraph { worker, table, entered, room } = &mut *self.graph;
+        *entered += 1;
+        *room = room.saturating_sub(1);
+        self.engine.enter(worker, table, node);
+    }
+}
+
+impl TopLevel for Top<'_> {
+    #[inline]
+    fn enter(&mut self, task: Task) {
+        self.append(Node::top_level(task, self.graph.entered));
+    }
+
+    #[inline]
+    fn between_tasks(&mut self, visited: u64) {
+        self.host.submitted(self.engine, &mut self.graph.worker, visited);
+        if self.graph.room == 0 {
+            let window = self.engine.settings.window;
+            let mut live = self.engine.sample_live();
+            if live >= window {
+                live = window * 3 / 4;
+                // If the job has ended, the next call that can return the error does.
+                _ = self.block(&Until::LiveAtMost(live));
+            }
+            self.graph.room = COUNT_EVERY.min(window - live);
+        }
+    }
+
+    fn enter_and_wait(&mut self, task: Task) -> Result<()> {
+        let node = Node::top_level(task, self.graph.entered);
+        self.append(node.clone());
+        self.block(&Until::Finished(node))
+    }
+}
+
+impl Program {
+    pub fn new(engine: Arc<Engine>, host: Box<dyn Host>, topology: Topology) -> Self {
+        static RUNTIMES: AtomicU64 = AtomicU64::new(0);
+        Self {
+            planner: RefCell::new(Planner::new(&engine.settings)),
+            graph: RefCell::new(TopGraph { worker: Worker::new(0), table: Table::default(), entered: 0, room: 0 }),
+            serial: RUNTIMES.fetch_add(1, Ordering::Relaxed),
+            engine,
+            host,
+            topology,
+            data: RefCell::default(),
+            registered: Cell::new(0),
+            fetched_error: RefCell::default(),
+            steps: Cell::new(0),
+            finished_at: Cell::new(u64::MAX),
+        }
+    }
+
+    /// Begins a step that every rank takes. `details` adds to the program's digest what the ranks must agree on.
+    #[inline]
+    pub fn step(&self, name: &'static str, details: impl FnOnce(Digest) -> Digest) -> Result<Turn<'_>> {
+        let (Ok(planner), Ok(graph)) = (self.planner.try_borrow_mut(), self.graph.try_borrow_mut()) else {
+            return Err(Error::new(format!(
+                "a task called the runtime (`{name}`): tasks may not submit or block, only split"
+            )));
+        };
+        if let Some(error) = self.engine.fatal() {
+            return Err(error.clone());
+        }
+        let mut turn = Turn { planner, top: Top { engine: &self.engine, host: &*self.host, graph } };
+        let steps = self.steps.get() + 1;
+        self.steps.set(steps);
+        if let Some(network) = &self.engine.network {
+            turn.planner.program = details(turn.planner.program.with_text(name));
+            network.record_step(name, turn.planner.program);
+            if steps.is_multiple_of(CHECKPOINT_STEPS) {
+                network.probe();
+                turn.top.block(&Until::NeighboursAt(steps.saturating_sub(MAX_LEAD)))?;
+            }
+        }
+        Ok(turn)
+    }
+
+    pub fn agree_on_settings(&self) -> Result<()> {
+        let settings = &self.engine.settings;
+        let mine = [
+            format!("version {}", env!("CARGO_PKG_VERSION")),
+            format!("margin {}", settings.margin),
+            format!("window {}", settings.window),
+            format!("copy budget {}", settings.copy_budget.map_or("default".into(), |bytes| bytes.to_string())),
+        ];
+        let own = (settings.rank, mine);
+        let (low, high) = self.step("start", |digest| digest)?.all_reduce((own.clone(), own), |(a, b), (c, d)| {
+            (std::cmp::min_by(a, c, |x, y| (&x.1, x.0).cmp(&(&y.1, y.0))), std::cmp::max_by(b, d, |x, y| x.1.cmp(&y.1)))
+        })?;
+        match low.1.iter().zip(&high.1).find(|(a, b)| a != b) {
+            Some((a, b)) => Err(Error::new(format!(
+                "ranks differ in their settings: rank {} has {a}, and rank {} has {b}",
+                low.0, high.0
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits until this rank has no live task.
+    pub fn drain(&self, name: &'static str) -> Result<Turn<'_>> {
+        let mut turn = self.step(name, |digest| digest)?;
+        self.engine.sample_live();
+        turn.top.block(&Until::LiveAtMost(0))?;
+        turn.top.graph.table.sweep();
+        Ok(turn)
+    }
+
+    pub fn wait(&self, name: &'static str) -> Result<()> {
+        let mut turn = self.drain(name)?;
+        turn.agree_on_error(self.engine.take_failure())
+    }
+
+    /// Returns an error that the program has not seen yet.
+    pub fn finish(&self) -> Result<()> {
+        let outcome = self.wait("end of the program");
+        self.finished_at.set(self.steps.get());
+        let is_new =
+            |error: &Error| self.fetched_error.borrow().as_ref().is_none_or(|seen| seen.path() != error.path());
+        outcome.err().filter(is_new).map_or(Ok(()), Err)
+    }
+}
+
+impl Sink for Program {
+    #[inline]
+    fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str> {
+        let data = self.data.borrow();
+        let datum = data.get(&claim.datum).filter(|datum| datum.grid.whole().contains(&claim.region));
+        datum.cloned().ok_or("is stale or foreign: its datum is gone, or belongs to another runtime")
+    }
+
+    #[inline]
+    fn accept(&self, mut task: Task) {
+        let details = |digest: Digest| {
+            let digest = digest.with(task.runs_on.map_or(0, |at| u64::from(at) + 1));
+            task.parts().fold(digest, |digest, part| {
+                digest.with(part.datum.id.number()).with(part.mode as u64).with_region(&part.region)
+            })
+        };
+        match self.step(task.name(), details) {
+            Ok(Turn { mut planner, mut top }) => {
+                task.place.index = self.steps.get();
+                if let Err(error) = planner.submit(task, &mut top) {
+                    self.engine.abort(error);
+                }
+            }
+            Err(error) => assert!(self.engine.fatal().is_some(), "{error}"),
+        }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let rank = self.engine.settings.rank;
+        if std::thread::panicking() {
+            self.engine.abort(Error::new(format!("the program panicked on rank {rank}")));
+        } else if self.engine.fatal().is_none()
+            && self.finished_at.get() != self.steps.get()
+            && let Err(error) = self.finish()
+            && rank == 0
+        {
+            eprintln!("froth: the program ended without seeing this error: {error}");
+        }
+    }
+}

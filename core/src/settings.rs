@@ -1,0 +1,23 @@
+//! A rank's settings, once the builder, the environment and the machine have had their say.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub rank: usize,
+    pub ranks: usize,
+    pub workers: usize,
+    /// The most GPUs to use; `None` for this rank's share of those found.
+    #[allow(dead_code)]
+    pub gpus: Option<usize>,
+    pub margin: usize,
+    pub window: usize,
+    /// The bytes of copies that a rank may hold from each other rank; `None` to fit it to the blocks.
+    pub copy_budget: Option<u64>,
+    #[allow(dead_code)]
+    pub trace: Option<PathBuf>,
+    #[allow(dead_code)]
+    pub graph: Option<PathBuf>,
+    /// False in a simulation that only predicts times: no kernel runs, and no block is allocated.
+    pub has_data: bool,
+}

@@ -1,0 +1,235 @@
+//! The event loop of a simulation.
+
+use super::Simulated;
+use super::host::{Ending, SimulatedHost, Yield};
+use super::timing::{Clock, OVERHEAD, Timing};
+use crate::error::{Error, Result};
+use crate::exec::{Engine, Running, Step, Until, Worker};
+use crate::runtime::{Builder, Runtime};
+use crate::topology::Topology;
+use crate::transport::Fabric;
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// This worker ends what it is doing, and takes a step.
+    Worker(usize),
+    Network,
+    /// The program's pause is over.
+    Program,
+}
+
+struct Core {
+    worker: Worker,
+    /// The task that it runs, and whether its kernel has been called yet.
+    running: Option<(Running, bool)>,
+}
+
+struct Rank {
+    engine: Arc<Engine>,
+    cores: Vec<Core>,
+    idle: Vec<usize>,
+    outsider: Worker,
+    network_is_due: bool,
+    turns: Sender<()>,
+    yields: Receiver<Yield>,
+    /// What the program waits for, and whether its pause is over.
+    until: Option<Until>,
+    is_waiting: bool,
+    has_ended: bool,
+}
+
+pub(super) struct Cluster {
+    clock: Arc<Mutex<Clock>>,
+    ranks: Vec<Rank>,
+    /// By time, and then in the order of scheduling.
+    events: BinaryHeap<Reverse<(u64, u64, usize, Event)>>,
+    scheduled: u64,
+    now: u64,
+    busy: u128,
+}
+
+impl Cluster {
+    pub fn run<T: Send>(
+        settings: Builder,
+        ranks: usize,
+        timing: Timing,
+        program: &(impl Fn(&Runtime) -> T + Sync),
+    ) -> Result<Simulated<T>> {
+        let is_hostile = timing.seed.is_some();
+        let workers = settings.workers.unwrap_or(if is_hostile { 2 } else { 8 });
+        let clock = Arc::new(Mutex::new(Clock::new(timing, ranks)));
+        std::thread::scope(|scope| {
+            // Dropped before the threads are joined, which frees any that still wait for a turn.
+            let mut cluster = Self {
+                clock: clock.clone(),
+                ranks: Vec::new(),
+                events: BinaryHeap::new(),
+                scheduled: 0,
+                now: 0,
+                busy: 0,
+            };
+            let mut threads = Vec::new();
+            for connection in Fabric::connect(ranks, Some(Box::new(clock.clone())), &[]) {
+                let engine = settings.engine((ranks > 1).then_some(connection), workers, is_hostile);
+                let host = cluster.add_rank(engine.clone());
+                let thread = std::thread::Builder::new().spawn_scoped(scope, move || {
+                    let _ending = Ending(host.yields.clone());
+                    host.turns.recv().map_err(Error::new)?;
+                    Ok(program(&Runtime::start(engine, Box::new(host), Topology::simulated(workers))?))
+                });
+                threads.push(thread.map_err(|error| Error::new(format!("cannot start a thread for a rank: {error}")))?);
+            }
+            let ended = cluster.run_to_end();
+            let results: Vec<Result<T>> = threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect();
+            ended?;
+            Ok(Simulated {
+                results: results.into_iter().collect::<Result<_>>()?,
+                seconds: cluster.now as f64 * 1e-9,
+                busy_seconds: cluster.busy as f64 * 1e-9,
+                sending_seconds: clock.lock().links.iter().map(|link| link[2]).max().unwrap_or(0) as f64 * 1e-9,
+            })
+        })
+    }
+
+    fn add_rank(&mut self, engine: Arc<Engine>) -> SimulatedHost {
+        let ((turn_sender, turns), (yields, yield_receiver)) = (channel(), channel());
+        let workers = engine.settings.workers;
+        let core = |lane| {
+            let (mut worker, mut clock) = (Worker::new(lane), self.clock.lock());
+            if clock.toss() {
+                worker.scramble = clock.random.as_mut().map(SmallRng::from_rng);
+            }
+            Core { worker, running: None }
+        };
+        self.ranks.push(Rank {
+            cores: (0..workers).map(core).collect(),
+            idle: (0..workers).rev().collect(),
+            outsider: engine.outsider(),
+            engine,
+            network_is_due: false,
+            turns: turn_sender,
+            yields: yield_receiver,
+            until: None,
+            is_waiting: false,
+            has_ended: false,
+        });
+        self.schedule(self.now, self.ranks.len() - 1, Event::Program);
+        SimulatedHost { clock: self.clock.clone(), yields, turns, paid: 0.into(), visited: 0.into() }
+    }
+
+    fn schedule(&mut self, time: u64, rank: usize, event: Event) {
+        self.scheduled += 1;
+        self.events.push(Reverse((time, self.scheduled, rank, event)));
+    }
+
+    fn run_to_end(&mut self) -> Result<()> {
+        self.run_dry();
+        // Blocked ranks compare their programs, as real ones do after a second, and hear of an abort.
+        for _ in 0..2 {
+            for at in 0..self.ranks.len() {
+                if let Rank { engine, has_ended: false, .. } = &self.ranks[at] {
+                    engine.network.iter().for_each(|network| network.probe());
+                    self.stir(at);
+                }
+            }
+            self.run_dry();
+        }
+        let stuck: Vec<_> = (0..self.ranks.len()).filter(|&at| !self.ranks[at].has_ended).collect();
+        if stuck.is_empty() {
+            return Ok(());
+        }
+        let live: Vec<_> = stuck.iter().map(|&at| self.ranks[at].engine.counters.live()).collect();
+        let error = Error::new(format!("deadlock: ranks {stuck:?} are blocked, with {live:?} live tasks"));
+        for at in stuck {
+            self.ranks[at].engine.abort(error.clone());
+            self.stir(at);
+        }
+        self.run_dry();
+        Err(error)
+    }
+
+    fn run_dry(&mut self) {
+        while let Some(Reverse((time, _, at, event))) = self.events.pop() {
+            (self.now, self.clock.lock().now) = (time, time);
+            let rank = &mut self.ranks[at];
+            match event {
+                Event::Worker(lane) => self.work(at, lane),
+                Event::Network => {
+                    rank.network_is_due = false;
+                    rank.engine.progress(&mut rank.outsider);
+                }
+                Event::Program => rank.is_waiting = true,
+            }
+            self.stir(at);
+        }
+    }
+
+    fn work(&mut self, at: usize, lane: usize) {
+        let Rank { engine, cores, idle, .. } = &mut self.ranks[at];
+        let Core { worker, running } = &mut cores[lane];
+        if let Some((task, has_run)) = running.take() {
+            if !has_run {
+                engine.execute(worker, &task);
+            }
+            engine.complete(worker, task);
+        }
+        engine.idle.store(idle.len(), Ordering::Relaxed);
+        let length = match engine.step(worker) {
+            Step::Idle => return idle.push(lane),
+            Step::Unrolled(tasks) => self.clock.lock().delay(at).unwrap_or(OVERHEAD * (1 + tasks as u64)),
+            Step::Run(task) => {
+                // A kernel takes effect at its start or at its end, so that a missing edge shows either way.
+                let (length, runs_now) = {
+                    let mut clock = self.clock.lock();
+                    (clock.kernel(at, task.task()), clock.toss())
+                };
+                if runs_now {
+                    engine.execute(worker, &task);
+                }
+                *running = Some((task, runs_now));
+                self.busy += u128::from(length);
+                length + OVERHEAD
+            }
+        };
+        self.schedule(self.now + length, at, Event::Worker(lane));
+    }
+
+    /// Schedules whatever the last event on a rank has made possible.
+    fn stir(&mut self, at: usize) {
+        let rank = &mut self.ranks[at];
+        if rank.is_waiting && rank.until.as_ref().is_none_or(|until| rank.engine.has_reached(until)) {
+            rank.is_waiting = false;
+            _ = rank.turns.send(());
+            match rank.yields.recv() {
+                Ok(Yield::Paused(length, until)) => {
+                    rank.until = until;
+                    self.schedule(self.now + length, at, Event::Program);
+                }
+                Ok(Yield::Ended) | Err(_) => rank.has_ended = true,
+            }
+        }
+        let rank = &mut self.ranks[at];
+        if rank.engine.fatal().is_none() {
+            let has_requests = rank.engine.network.as_ref().is_some_and(|network| network.has_requests());
+            let steps_network = has_requests && !std::mem::replace(&mut rank.network_is_due, true);
+            let woken = if rank.engine.has_work() { rank.idle.pop() } else { None };
+            for event in steps_network.then_some(Event::Network).into_iter().chain(woken.map(Event::Worker)) {
+                let delay = self.clock.lock().delay(at).unwrap_or(0) / 16;
+                self.schedule(self.now + delay, at, event);
+            }
+        }
+        let arrivals = std::mem::take(&mut self.clock.lock().arrivals);
+        arrivals.into_iter().for_each(|(time, rank)| self.schedule(time, rank, Event::Network));
+    }
+}

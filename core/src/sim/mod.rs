@@ -1,0 +1,85 @@
+//! A cluster on a virtual clock. It drives the real graph, planner, protocol and policy, one step at a time.
+
+mod cluster;
+mod host;
+mod timing;
+
+use crate::error::{Error, Result};
+use crate::runtime::{Builder, Runtime};
+use cluster::Cluster;
+use std::sync::Arc;
+use timing::{KernelModel, Timing};
+
+const MAX_RANKS: usize = 4096;
+
+/// Runs a program on simulated ranks, deterministically.
+///
+/// - [`Simulation::hostile`] is a test bed: real kernels and real data, under a schedule drawn from a seed.
+/// - [`Simulation::modelled`] predicts a run: no kernel runs and no block is allocated, and time follows from the tasks'
+///   costs and the machine's rates. Data reads as zeros and defaults.
+#[derive(Clone)]
+#[must_use]
+pub struct Simulation {
+    settings: Builder,
+    ranks: usize,
+    timing: Timing,
+}
+
+/// The outcome of a [`Simulation`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Simulated<T> {
+    /// What the program returned, on each rank.
+    pub results: Vec<T>,
+    /// When the last rank ended, on the virtual clock.
+    pub seconds: f64,
+    /// The time that cores spent in kernels, over all ranks.
+    pub busy_seconds: f64,
+    /// The longest that one rank's link spent sending.
+    pub sending_seconds: f64,
+}
+
+impl Simulation {
+    /// A prediction, by default for ranks of 8 cores at 50 GFLOP/s on a network of 12.5 GB/s and 2 µs.
+    pub fn modelled(ranks: usize) -> Self {
+        Self { settings: Builder::default(), ranks, timing: Timing::default() }
+    }
+
+    /// A test bed, by default with 2 workers a rank. The seed draws how long kernels, messages and submissions take, and
+    /// which ready task runs next.
+    pub fn hostile(ranks: usize, seed: u64) -> Self {
+        Self { timing: Timing { seed: Some(seed), ..Timing::default() }, ..Self::modelled(ranks) }
+    }
+
+    /// The settings of each rank's runtime.
+    pub fn settings(self, settings: Builder) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// The rate of a core, in 10⁹ units of a kind's cost per second.
+    pub fn core_gflops(mut self, gflops: f64) -> Self {
+        self.timing.core_gflops = gflops;
+        self
+    }
+
+    /// The bandwidth of each rank's link in each direction, in GB/s, and the latency in microseconds.
+    pub fn network(mut self, gigabytes_per_second: f64, latency_microseconds: f64) -> Self {
+        (self.timing.network_gbs, self.timing.latency_us) = (gigabytes_per_second, latency_microseconds);
+        self
+    }
+
+    /// Sets how many seconds a kernel takes on a core, from its kind's name and its cost; `None` leaves the default.
+    pub fn kernel_seconds(mut self, model: impl Fn(&str, f64) -> Option<f64> + Send + Sync + 'static) -> Self {
+        self.timing.kernels = Some(Arc::new(model) as KernelModel);
+        self
+    }
+
+    /// Runs `program` on every rank. A panic of the program is passed on, and a deadlock is an error.
+    pub fn run<T: Send>(&self, program: impl Fn(&Runtime) -> T + Sync) -> Result<Simulated<T>> {
+        if !(1..=MAX_RANKS).contains(&self.ranks) {
+            return Err(Error::new(format!("a simulation has from 1 to {MAX_RANKS} ranks, not {}", self.ranks)));
+        }
+        self.timing.check()?;
+        Cluster::run(self.settings.clone().with_environment()?, self.ranks, self.timing.clone(), &program)
+    }
+}

@@ -1,0 +1,118 @@
+//! How long things take in a simulation, in nanoseconds: by a model of a machine, or as a seed draws it.
+
+use crate::error::{Error, Result};
+use crate::task::Task;
+use crate::transport::Wire;
+use parking_lot::Mutex;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use std::sync::Arc;
+
+pub(super) type KernelModel = Arc<dyn Fn(&str, f64) -> Option<f64> + Send + Sync>;
+
+/// What the runtime itself takes per task, to plan it, to enter it in the graph, or to start and end it.
+pub(super) const OVERHEAD: u64 = 250;
+
+#[derive(Clone)]
+pub(super) struct Timing {
+    pub seed: Option<u64>,
+    pub core_gflops: f64,
+    pub network_gbs: f64,
+    pub latency_us: f64,
+    pub kernels: Option<KernelModel>,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self { seed: None, core_gflops: 50.0, network_gbs: 12.5, latency_us: 2.0, kernels: None }
+    }
+}
+
+impl Timing {
+    pub fn check(&self) -> Result<()> {
+        let rates = [
+            ("the rate of a core", self.core_gflops, 1e-6),
+            ("the bandwidth", self.network_gbs, 1e-6),
+            ("the latency", self.latency_us, 0.0),
+        ];
+        match rates.iter().find(|(_, value, least)| !(*least..=1e9).contains(value)) {
+            Some((name, value, least)) => {
+                Err(Error::new(format!("{name} is {value}, and must be from {least} to 1e9")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The virtual clock and the state of the links, shared by the cluster and its network.
+pub(super) struct Clock {
+    pub now: u64,
+    pub timing: Timing,
+    /// Present in a hostile simulation.
+    pub random: Option<SmallRng>,
+    /// When each rank's network should be stepped, since the cluster last looked.
+    pub arrivals: Vec<(u64, usize)>,
+    /// For each rank: until when its link is sending, until when it is receiving, and how long it has sent in all.
+    pub links: Vec<[u64; 3]>,
+    /// A hostile schedule makes some ranks much slower than others.
+    slowness: Vec<u32>,
+}
+
+impl Clock {
+    pub fn new(timing: Timing, ranks: usize) -> Self {
+        let mut random = timing.seed.map(SmallRng::seed_from_u64);
+        let slowness =
+            (0..ranks).map(|_| random.as_mut().map_or(0, |random| [0, 0, 3, 8][random.random_range(0..4)])).collect();
+        Self { now: 0, timing, random, arrivals: Vec::new(), links: vec![[0; 3]; ranks], slowness }
+    }
+
+    /// In a hostile simulation, a time spread over many orders of magnitude, so that anything may overtake anything.
+    pub fn delay(&mut self, rank: usize) -> Option<u64> {
+        let random = self.random.as_mut()?;
+        let magnitude = random.random_range(1..14) + self.slowness[rank];
+        Some(random.random_range(0..1 << magnitude))
+    }
+
+    /// In a hostile simulation, true half of the time.
+    pub fn toss(&mut self) -> bool {
+        self.random.as_mut().is_some_and(|random| random.random())
+    }
+
+    pub fn kernel(&mut self, rank: usize, task: &Task) -> u64 {
+        let (cost, model) = (task.cost as f64, self.timing.kernels.as_ref().filter(|_| task.job().is_some()));
+        match model.and_then(|model| model(task.name(), cost)) {
+            Some(seconds) => (seconds.min(1e9) * 1e9) as u64,
+            None => self.delay(rank).unwrap_or((cost / self.timing.core_gflops) as u64),
+        }
+    }
+}
+
+impl Wire for Arc<Mutex<Clock>> {
+    fn now(&self) -> u64 {
+        self.lock().now
+    }
+
+    fn arrival(&mut self, from: usize, to: usize, bytes: usize, is_bulk: bool, not_before: u64) -> u64 {
+        let mut clock = self.lock();
+        let (now, length) = (clock.now, (bytes as f64 / clock.timing.network_gbs) as u64);
+        let latency = (clock.timing.latency_us * 1e3) as u64;
+        let arrival = if let Some(delay) = clock.delay(from) {
+            now + delay
+        } else if is_bulk {
+            // A transfer queues on the sender's link and on the receiver's, after a round trip that matches its ends.
+            let ends = [(from, 0), (to, 1)].map(|(rank, direction)| {
+                let busy_until = &mut clock.links[rank][direction];
+                *busy_until = (*busy_until).max(now + latency) + length;
+                *busy_until
+            });
+            clock.links[from][2] += length;
+            ends[0].max(ends[1]) + latency
+        } else {
+            now + latency + length
+        };
+        let arrival = arrival.max(not_before);
+        clock.arrivals.push((arrival, to));
+        clock.arrivals.extend(is_bulk.then_some((arrival, from)));
+        arrival
+    }
+}

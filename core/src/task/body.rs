@@ -1,0 +1,167 @@
+//! Running a split body, and recording what it submits.
+
+use super::mode::Mode;
+use super::{Access, Claim, Datum, Form, Part, Peek, Place, Scope, Sink, Site, Task};
+use crate::data::{DatumId, DatumState, Grid, Owners, Store};
+use crate::error::{Failure, guarded};
+use crate::region::BoxSet;
+use smallvec::SmallVec;
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// The most levels of bubbles above a task.
+pub const MAX_DEPTH: usize = 200;
+
+/// The scope of a split body, which submits the children of one bubble.
+pub struct Split {
+    scope: Scope,
+    body: Rc<Body>,
+}
+
+struct Body {
+    accesses: SmallVec<[Access; 4]>,
+    place: Arc<Place>,
+    priority: i16,
+    depth: u16,
+    longest_side: usize,
+    declined: Cell<bool>,
+    children: RefCell<Vec<Task>>,
+    temporaries: RefCell<Vec<Arc<DatumState>>>,
+}
+
+/// What a bubble splits into.
+pub(crate) struct Unrolled {
+    pub children: Vec<Task>,
+    pub temporaries: Vec<Arc<DatumState>>,
+}
+
+impl Unrolled {
+    /// The children, then a pseudo-task that frees each temporary.
+    pub fn with_frees(self) -> Vec<Task> {
+        let Self { mut children, temporaries } = self;
+        children.extend(temporaries.iter().map(|datum| Task::free(datum, datum.grid.whole(), Vec::new())));
+        children
+    }
+}
+
+/// Runs the split body of `task`; `None` if it declines.
+///
+/// # Safety
+/// Nothing writes the task's peeked parts meanwhile.
+#[allow(unsafe_code)]
+pub(crate) unsafe fn unroll(task: &Task) -> Result<Option<Unrolled>, Failure> {
+    let Some(job) = task.job() else { return Ok(None) };
+    if usize::from(task.depth) >= MAX_DEPTH {
+        return Err(Failure::new(format!("its split body keeps recursing, past the limit of {MAX_DEPTH} levels")));
+    }
+    let body = Rc::new(Body {
+        accesses: task.accesses.clone(),
+        place: Arc::new(task.place.clone()),
+        priority: task.priority,
+        depth: task.depth + 1,
+        longest_side: task.longest_side(),
+        declined: Cell::new(false),
+        children: RefCell::default(),
+        temporaries: RefCell::default(),
+    });
+    let split = Split { scope: Scope { sink: body.clone() }, body };
+    guarded(|| {
+        job.split(&split);
+        Ok(())
+    })?;
+    let Body { declined, children, temporaries, .. } = &*split.body;
+    Ok((!declined.get()).then(|| Unrolled { children: children.take(), temporaries: temporaries.take() }))
+}
+
+impl Split {
+    /// Leaves the task whole, and forgets what this body has submitted.
+    pub fn decline(&self) {
+        self.body.declined.set(true);
+    }
+
+    /// The size to tile the arguments by, or `None` if they are single elements.
+    ///
+    /// It takes about half of the blocks where an argument spans several, and otherwise about half of the longest side.
+    /// It depends on shapes alone, never on the policy or the ranks.
+    pub fn tile_size(&self) -> Option<usize> {
+        let spanning = self.body.accesses.iter().filter(|access| access.spans_blocks());
+        let halves = spanning
+            .flat_map(|access| (0..2).filter_map(|axis| access.datum.grid.cuts(axis).half(access.region.range(axis))));
+        halves.max().or(match self.body.longest_side {
+            ..=1 => None,
+            side @ ..=32 => Some(side.div_ceil(2)),
+            // Vector kernels like whole registers and cache lines.
+            side => Some(side.div_ceil(2).next_multiple_of(16)),
+        })
+    }
+
+    /// Reads an argument that was declared for it.
+    #[track_caller]
+    #[allow(unsafe_code)]
+    pub fn peek<D: Datum>(&self, argument: Peek<D>) -> D::Ref<'_> {
+        let Claim { datum, region, .. } = argument.0.claim(Form::Peek);
+        let mut declared = self.body.accesses.iter().filter(|access| access.form == Form::Peek);
+        let access = declared.find(|access| access.datum.id == datum && access.region.contains(&region));
+        let access = access.expect("a split body can only peek at the `Peek` arguments of its own task");
+        // SAFETY: the caller of `unroll` promises that nothing writes it, and a `Split` lives only during that call.
+        unsafe { D::view(Site::on_host(&access.datum, region)) }
+    }
+
+    /// Makes a datum that lives until this body's last child is done with it, with the owner of `near`.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn temporary<D, M: Mode>(&self, grid: Grid, store: Store, near: Part<D, M>) -> Arc<DatumState> {
+        let owners = Owners::Single(self.owner_of(&near.claim(Form::Pieces)));
+        let mut temporaries = self.body.temporaries.borrow_mut();
+        let id = DatumId::temporary(self.body.place.digest().with(temporaries.len() as u64));
+        let datum = Arc::new(DatumState::new(id, grid, owners, store));
+        temporaries.push(datum.clone());
+        datum
+    }
+}
+
+impl Deref for Split {
+    type Target = Scope;
+
+    fn deref(&self) -> &Scope {
+        &self.scope
+    }
+}
+
+impl Sink for Body {
+    fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str> {
+        let held = self.accesses.iter().filter(|access| access.datum.id == claim.datum);
+        let granting = held.clone().filter(|access| access.mode.grants(claim.mode));
+        if let Some(access) = granting.clone().find(|access| access.region.contains(&claim.region)) {
+            return Ok(access.datum.clone());
+        }
+        let Some(first) = held.clone().next() else {
+            let temporaries = self.temporaries.borrow();
+            let own =
+                temporaries.iter().rfind(|datum| datum.id == claim.datum && datum.grid.whole().contains(&claim.region));
+            return own.cloned().ok_or("is outside the arguments of its parent");
+        };
+        let is_covered_by = |accesses: &mut dyn Iterator<Item = &Access>| {
+            let mut rest = BoxSet::of(claim.region);
+            accesses.for_each(|access| rest.remove(&access.region));
+            rest.is_empty()
+        };
+        if is_covered_by(&mut granting.clone()) {
+            Ok(first.datum.clone())
+        } else if is_covered_by(&mut held.clone()) {
+            Err("is used in a mode that its parent does not hold")
+        } else {
+            Err("is outside the arguments of its parent")
+        }
+    }
+
+    fn accept(&self, mut task: Task) {
+        let mut children = self.children.borrow_mut();
+        task.place = Place { parent: Some(self.place.clone()), index: children.len() as u64 };
+        task.priority = task.priority.saturating_add(self.priority);
+        task.depth = self.depth;
+        children.push(task);
+    }
+}

@@ -1,0 +1,128 @@
+//! A user's code with its arguments, behind one interface whatever their type.
+#![allow(unsafe_code)]
+
+use super::context::Stream;
+use super::{Args, Cpu, Cuda, Kind, Locals, Sites, Split};
+use crate::error::Failure;
+use parking_lot::Mutex;
+
+/// What a job's kind defines.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Abilities {
+    pub cpu: bool,
+    pub cuda: bool,
+    pub split: bool,
+    pub cost: bool,
+}
+
+pub(crate) trait Job: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// With the name, this tells kinds apart.
+    #[allow(dead_code)]
+    fn argument_type(&self) -> &'static str;
+
+    fn abilities(&self) -> Abilities;
+
+    fn cost(&self) -> Option<f64> {
+        None
+    }
+
+    fn extent(&self) -> Option<usize> {
+        None
+    }
+
+    fn split(&self, split: &Split) {
+        split.decline();
+    }
+
+    /// # Safety
+    /// `sites` are those of this job's parts, in memory that the CPU can reach, and the task graph has granted them.
+    unsafe fn run_cpu(&self, sites: Sites, locals: &Locals) -> Result<(), Failure>;
+
+    /// # Safety
+    /// `sites` are those of this job's parts, on the stream's device, and the task graph has granted them.
+    #[allow(dead_code)]
+    unsafe fn run_cuda(&self, _sites: Sites, _stream: &Stream) -> Result<(), Failure> {
+        Err(no_kernel("CUDA"))
+    }
+}
+
+fn no_kernel(processor: &str) -> Failure {
+    Failure::new(format!("this kind has no {processor} kernel"))
+}
+
+pub(super) struct KindJob<A: Args> {
+    pub kind: &'static Kind<A>,
+    pub args: A,
+}
+
+impl<A: Args> Job for KindJob<A> {
+    fn name(&self) -> &'static str {
+        self.kind.name
+    }
+
+    fn argument_type(&self) -> &'static str {
+        std::any::type_name::<A>()
+    }
+
+    fn abilities(&self) -> Abilities {
+        let Kind { cpu, cuda, split, cost, .. } = self.kind;
+        Abilities { cpu: cpu.is_some(), cuda: cuda.is_some(), split: split.is_some(), cost: cost.is_some() }
+    }
+
+    fn cost(&self) -> Option<f64> {
+        self.kind.cost.map(|cost| cost(&self.args))
+    }
+
+    fn extent(&self) -> Option<usize> {
+        self.kind.extent.map(|extent| extent(&self.args))
+    }
+
+    fn split(&self, split: &Split) {
+        match self.kind.split {
+            Some(body) => body(split, self.args.clone()),
+            None => split.decline(),
+        }
+    }
+
+    unsafe fn run_cpu(&self, sites: Sites, locals: &Locals) -> Result<(), Failure> {
+        let kernel = self.kind.cpu.ok_or_else(|| no_kernel("CPU"))?;
+        // SAFETY: the caller's promise; the kernel is generic over the lifetime, so no view outlives the call.
+        kernel(&Cpu { args: &self.args, locals }, unsafe { self.args.view(&mut { sites }) })
+    }
+
+    unsafe fn run_cuda(&self, sites: Sites, stream: &Stream) -> Result<(), Failure> {
+        let kernel = self.kind.cuda.ok_or_else(|| no_kernel("CUDA"))?;
+        // SAFETY: as above.
+        kernel(&Cuda { args: &self.args, stream }, unsafe { self.args.device(&mut { sites }) })
+    }
+}
+
+pub(super) struct ClosureJob<A, F> {
+    pub args: A,
+    pub closure: Mutex<Option<F>>,
+}
+
+impl<A: Args, F> Job for ClosureJob<A, F>
+where
+    F: for<'a> FnOnce(&Cpu<'a, A>, A::View<'a>) -> Result<(), Failure> + Send,
+{
+    fn name(&self) -> &'static str {
+        "closure"
+    }
+
+    fn argument_type(&self) -> &'static str {
+        std::any::type_name::<F>()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { cpu: true, ..Abilities::default() }
+    }
+
+    unsafe fn run_cpu(&self, sites: Sites, locals: &Locals) -> Result<(), Failure> {
+        let closure = self.closure.lock().take().ok_or_else(|| Failure::new("a closure can run only once"))?;
+        // SAFETY: the caller's promise; the closure is generic over the lifetime, so no view outlives the call.
+        closure(&Cpu { args: &self.args, locals }, unsafe { self.args.view(&mut { sites }) })
+    }
+}

@@ -1,0 +1,26 @@
+//! Tasks as users write them (kinds, typed arguments, scopes) and as the runtime records them.
+
+mod args;
+mod body;
+mod context;
+mod job;
+mod kind;
+pub mod mode;
+mod part;
+mod record;
+mod scope;
+mod views;
+
+pub use args::{Args, IntoArgs, Peek, Piece, Pieces, Value};
+pub use body::{MAX_DEPTH, Split};
+pub use context::{Cpu, Cuda, Local};
+pub use kind::Kind;
+pub use part::{Commute, In, InOut, Out, Part};
+pub use record::{Claim, Form};
+pub use scope::{Scope, TaskBuilder};
+pub use views::{Datum, Fetch, Site, Sites};
+
+pub(crate) use body::{Unrolled, unroll};
+pub(crate) use context::Locals;
+pub(crate) use record::{Access, Message, Place, Task, Work};
+pub(crate) use scope::Sink;

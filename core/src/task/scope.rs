@@ -1,0 +1,156 @@
+//! Where tasks are submitted: the top level of a program, or a split body.
+
+use super::job::{ClosureJob, Job, KindJob};
+use super::mode::Mode;
+use super::{Access, Args, Claim, Cpu, Form, IntoArgs, Kind, Part, Task, Work};
+use crate::data::DatumState;
+use crate::error::Failure;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// What takes a scope's submissions.
+pub(crate) trait Sink {
+    /// The datum of a part that this scope may use, or why it may not.
+    fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str>;
+
+    fn accept(&self, task: Task);
+}
+
+/// A list of tasks in program order. A [`Runtime`](crate::Runtime) and a [`Split`](crate::Split) both dereference to one,
+/// so the same function can submit at any depth.
+///
+/// # Panics
+/// Submitting panics if two parts of the task overlap and one is written, if a part is stale, from another runtime or
+/// outside the parent's arguments, or if the task can neither run nor split.
+pub struct Scope {
+    pub(crate) sink: Rc<dyn Sink>,
+}
+
+impl Scope {
+    /// Submits a task.
+    #[track_caller]
+    pub fn submit<A: Args>(&self, kind: &'static Kind<A>, args: impl IntoArgs<A>) {
+        self.task(kind, args).submit();
+    }
+
+    /// Prepares a task, to be given options and then submitted.
+    #[track_caller]
+    pub fn task<A: Args>(&self, kind: &'static Kind<A>, args: impl IntoArgs<A>) -> TaskBuilder<'_> {
+        let args = args.into_args();
+        let accesses = self.accesses(kind.name, &args);
+        self.prepare(Arc::new(KindJob { kind, args }), accesses)
+    }
+
+    /// Submits a one-off task that runs `kernel` on a core.
+    #[track_caller]
+    pub fn spawn<A: Args, F>(&self, args: A, kernel: F)
+    where
+        F: for<'a> FnOnce(&Cpu<'a, A>, A::View<'a>) -> Result<(), Failure> + Send + 'static,
+    {
+        let accesses = self.accesses("closure", &args);
+        self.prepare(Arc::new(ClosureJob { args, closure: Mutex::new(Some(kernel)) }), accesses).submit();
+    }
+
+    /// Groups `parts` by the owner of their first element, as lists of indices in order of first appearance.
+    ///
+    /// The groups change with the ranks, so code that uses them answers for its own reproducibility.
+    #[track_caller]
+    pub fn group_by_owner<D, M: Mode>(&self, parts: impl IntoIterator<Item = Part<D, M>>) -> Vec<Vec<usize>> {
+        let mut groups: Vec<(usize, Vec<usize>)> = Vec::new();
+        for (index, part) in parts.into_iter().enumerate() {
+            let owner = self.owner_of(&part.claim(Form::Pieces));
+            match groups.iter_mut().find(|(rank, _)| *rank == owner) {
+                Some((_, group)) => group.push(index),
+                None => groups.push((owner, vec![index])),
+            }
+        }
+        groups.into_iter().map(|(_, group)| group).collect()
+    }
+
+    #[track_caller]
+    pub(super) fn owner_of(&self, claim: &Claim) -> usize {
+        assert!(!claim.region.is_empty(), "an empty part has no owner");
+        match self.sink.resolve(claim) {
+            Ok(datum) => datum.first_owner(&claim.region),
+            Err(reason) => panic!("{:?}{:?} {reason}", claim.datum, claim.region),
+        }
+    }
+
+    #[track_caller]
+    fn accesses(&self, name: &str, args: &impl Args) -> SmallVec<[Access; 4]> {
+        let (mut accesses, mut refused) = (SmallVec::new(), None);
+        args.declare(&mut |claim| match self.sink.resolve(&claim) {
+            Ok(datum) => accesses.push(Access { datum, region: claim.region, mode: claim.mode, form: claim.form }),
+            Err(reason) => _ = refused.get_or_insert((accesses.len() + 1, claim, reason)),
+        });
+        if let Some((number, Claim { datum, region, .. }, reason)) = refused {
+            panic!("part {number} of task {name}, {datum:?}{region:?}, {reason}");
+        }
+        accesses
+    }
+
+    #[track_caller]
+    fn prepare(&self, job: Arc<dyn Job>, accesses: SmallVec<[Access; 4]>) -> TaskBuilder<'_> {
+        let task = Task::new(Work::Job(job), accesses);
+        check(&task);
+        TaskBuilder { scope: self, task }
+    }
+}
+
+#[track_caller]
+fn check(task: &Task) {
+    let (can, accesses) = (task.can, &task.accesses[..]);
+    assert!(can.cpu || can.cuda || can.split, "task {} can neither run nor split: its kind has no code", task.name());
+    for (at, access) in accesses.iter().enumerate() {
+        if access.mode.writes()
+            && let Some(other) =
+                (0..accesses.len()).find(|&other| other != at && accesses[other].conflicts_with(access))
+        {
+            let (first, second) = (at.min(other), at.max(other));
+            let (name, a, b) = (task.name(), &accesses[first], &accesses[second]);
+            panic!(
+                "parts {} and {} of task {name} overlap, and one is written: {a:?} and {b:?}",
+                first + 1,
+                second + 1
+            );
+        }
+        assert!(
+            can.split || access.is_viewable(),
+            "task {} can neither run nor split: {access:?} spans blocks; give its kind a split body, or pass `Pieces`",
+            task.name()
+        );
+        assert!(access.form != Form::Peek || access.datum.dense().is_none(), "only objects can be peeked at");
+    }
+}
+
+/// A task that is about to be submitted.
+#[must_use = "a task does nothing until it is submitted"]
+pub struct TaskBuilder<'a> {
+    scope: &'a Scope,
+    task: Task,
+}
+
+impl TaskBuilder<'_> {
+    /// Adds to the priority that the task inherits from its parent. Ready tasks run highest first, then in program order.
+    pub fn priority(mut self, priority: i16) -> Self {
+        self.task.priority = priority;
+        self
+    }
+
+    /// Runs the task on the rank where `part`, one of its arguments, begins. The default is its first written part.
+    #[track_caller]
+    pub fn on<D, M: Mode>(mut self, part: Part<D, M>) -> Self {
+        let Claim { datum, region, .. } = part.claim(Form::Plain);
+        let at = self.task.accesses.iter().position(|access| access.datum.id == datum && access.region == region);
+        self.task.runs_on = Some(at.expect("a task can only run on one of its own parts") as u32);
+        self
+    }
+
+    /// Submits the task.
+    #[inline]
+    pub fn submit(self) {
+        self.scope.sink.accept(self.task);
+    }
+}

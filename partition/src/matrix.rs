@@ -1,0 +1,156 @@
+//! Dense matrices.
+
+use crate::{Placement, Tiles, views};
+use froth_core::internal::{Cuts, DenseStore, Fetch, Grid, Region, Registration, Store};
+use froth_core::mode::Mode;
+use froth_core::{Failure, InOut, Kind, Out, Part, Result, Runtime, Split};
+use ndarray::{Array2, ArrayViewMut2, ShapeBuilder, Zip, s};
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// What a [`Matrix`] can hold: plain bytes, such as numbers, of which zeros are a value.
+pub trait Element: bytemuck::Pod + Send + Sync {}
+
+impl<T: bytemuck::Pod + Send + Sync> Element for T {}
+
+/// A dense matrix that belongs to a runtime. Kernels see its parts as `ndarray` views.
+///
+/// A vector is a matrix of one column. Dropping a matrix frees it after its last task, and never blocks.
+pub struct Matrix<T = f64> {
+    registration: Registration,
+    element: PhantomData<T>,
+}
+
+type Entries<T> = Arc<dyn Fn(usize, usize) -> T + Send + Sync>;
+
+fn fill<T: Element>() -> &'static Kind<(Entries<T>, Out<Matrix<T>>)> {
+    &const {
+        Kind::<(Entries<T>, Out<Matrix<T>>)>::new("fill")
+            .cpu(|cx, (entry, view)| {
+                let (top, left) = (cx.args().1.rows().start, cx.args().1.cols().start);
+                Zip::indexed(view.reversed_axes()).for_each(|(j, i), element| *element = entry(top + i, left + j));
+                Ok(())
+            })
+            .split(|s, (entry, part)| match s.tile_size() {
+                Some(size) => part.tiles(size).for_each(|&tile| s.submit(fill(), (entry.clone(), tile))),
+                None => s.decline(),
+            })
+    }
+}
+
+impl<T: Element> Matrix<T> {
+    /// Takes an array as one block, on rank 0.
+    pub fn new(rt: &Runtime, array: Array2<T>) -> Self {
+        Self::placed(rt, array, Placement::single())
+    }
+
+    /// Takes an array, which is the same on every rank, and cuts it into blocks.
+    ///
+    /// On one rank the blocks are views into it, in either memory order. On several, each keeps a copy of its own blocks.
+    #[track_caller]
+    pub fn placed(rt: &Runtime, array: Array2<T>, placement: Placement) -> Self {
+        if rt.ranks() > 1 {
+            let copy = |rows, cols, block: ArrayViewMut2<T>| {
+                Zip::from(block).and(array.slice(s![rows, cols])).for_each(|to, &from| *to = from)
+            };
+            return Self::from_blocks(rt, array.dim(), placement, copy);
+        }
+        let (grid, owners) = placement.resolve(array.dim(), 1);
+        Self::of(Registration::new(rt, grid, owners, Store::Dense(views::adopt(array))))
+    }
+
+    /// A matrix of zeros. A block takes memory only once it is used.
+    #[track_caller]
+    pub fn zeros(rt: &Runtime, shape: (usize, usize), placement: Placement) -> Self {
+        let (grid, owners) = placement.resolve(shape, rt.ranks());
+        let store = Store::Dense(DenseStore::zeroed::<T>(&grid));
+        Self::of(Registration::new(rt, grid, owners, store))
+    }
+
+    /// A matrix of `entry(row, column)`, computed by tasks on the blocks' owners.
+    #[track_caller]
+    pub fn from_fn(
+        rt: &Runtime,
+        shape: (usize, usize),
+        placement: Placement,
+        entry: impl Fn(usize, usize) -> T + Send + Sync + 'static,
+    ) -> Self {
+        let matrix = Self::zeros(rt, shape, placement);
+        rt.submit(fill(), (Arc::new(entry) as Entries<T>, &matrix));
+        matrix
+    }
+
+    /// A matrix whose blocks `fill(rows, columns, block)` sets, from zeros, on their owners and before this returns.
+    #[track_caller]
+    pub fn from_blocks(
+        rt: &Runtime,
+        shape: (usize, usize),
+        placement: Placement,
+        mut fill: impl FnMut(Range<usize>, Range<usize>, ArrayViewMut2<T>),
+    ) -> Self {
+        let matrix = Self::zeros(rt, shape, placement);
+        // It fails only if the job has ended, which the next call that waits reports.
+        _ = rt.visit_local(matrix.part().output(), |piece| fill(piece.rows, piece.cols, piece.view));
+        matrix
+    }
+
+    /// A block of zeros for a split body's children, with the owner of `near`. It is freed after its last user.
+    #[track_caller]
+    pub fn temp<D, M: Mode>(s: &Split, shape: (usize, usize), near: Part<D, M>) -> InOut<Self> {
+        let grid = Grid::new(shape, [Cuts::none(), Cuts::none()]);
+        let store = Store::Dense(DenseStore::zeroed::<T>(&grid));
+        Part::whole(&s.temporary(grid, store, near))
+    }
+
+    fn of(registration: Registration) -> Self {
+        Self { registration, element: PhantomData }
+    }
+
+    /// All of it, as a part. A reference to the matrix also does as an argument.
+    pub fn part(&self) -> InOut<Self> {
+        Part::whole(self.registration.datum())
+    }
+
+    /// The numbers of rows and of columns.
+    pub fn dim(&self) -> (usize, usize) {
+        self.part().dim()
+    }
+
+    /// The rank that owns an element.
+    #[track_caller]
+    pub fn owner(&self, row: usize, column: usize) -> usize {
+        let (datum, element) = (self.registration.datum(), self.part().submatrix(row..=row, column..=column));
+        let (block, _) =
+            datum.grid().pieces(Region::new(element.rows(), element.cols())).next().expect("it is not empty");
+        datum.owner(block)
+    }
+
+    /// Waits for the matrix's tasks, and gives it to every rank: as the array that it was made from, if it runs in that.
+    pub fn into_array(self) -> Result<Array2<T>> {
+        let part = self.part();
+        match self.registration.into_adopted()? {
+            Ok(array) => Ok(*array.downcast().expect("a matrix adopts an array of its own type")),
+            Err(registration) => registration.runtime().fetch(part),
+        }
+    }
+}
+
+impl<T: Element> Fetch for Matrix<T> {
+    type Owned = Array2<T>;
+
+    fn blank(dim: (usize, usize)) -> Array2<T> {
+        Array2::from_shape_vec(dim.f(), bytemuck::zeroed_vec(dim.0 * dim.1)).expect("the length is the shape's")
+    }
+
+    fn fill(owned: &mut Array2<T>, at: Region, packed: &[u8]) -> Result<(), Failure> {
+        if packed.len() != at.area() * size_of::<T>() {
+            return Err(Failure::new(format!("received {} bytes for the box {at:?}", packed.len())));
+        }
+        for (j, column) in at.range(1).zip(packed.chunks_exact(at.dim().0 * size_of::<T>())) {
+            let target = owned.slice_mut(s![at.range(0), j]).into_slice().expect("a blank is column-major");
+            bytemuck::cast_slice_mut(target).copy_from_slice(column);
+        }
+        Ok(())
+    }
+}

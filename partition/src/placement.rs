@@ -1,0 +1,105 @@
+//! How a datum is cut into blocks, and which rank owns each.
+
+use froth_core::internal::{Cuts, Grid, Owners};
+use std::sync::Arc;
+
+/// The blocks of a datum and their owners. It is chosen apart from the algorithms, which never mention it.
+///
+/// A block is the unit of ownership and of residence on a device. A kernel's view of a dense part lies in one block.
+///
+/// ```
+/// # use froth_partition::Placement;
+/// let tiles = Placement::block_cyclic(1024);
+/// let panels = Placement::blocks(usize::MAX, 256).owners(|_, column, ranks| column % ranks);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Placement {
+    cuts: [Cuts; 2],
+    deal: Deal,
+}
+
+#[derive(Clone)]
+enum Deal {
+    /// Over a grid of ranks with this many rows, or else the squarest that the blocks can use.
+    Cyclic(Option<usize>),
+    Custom(Arc<dyn Fn(usize, usize, usize) -> usize + Send + Sync>),
+}
+
+impl Placement {
+    /// One block, on rank 0.
+    pub fn single() -> Self {
+        Self { cuts: [Cuts::none(), Cuts::none()], deal: Deal::Cyclic(None) }
+    }
+
+    /// Square blocks of this side, dealt in turn to a grid of ranks that is as square as their number allows.
+    ///
+    /// A datum with one column of blocks is dealt to all the ranks, and so is one with one row.
+    #[track_caller]
+    pub fn block_cyclic(side: usize) -> Self {
+        Self::blocks(side, side)
+    }
+
+    /// Blocks of this many rows and columns, dealt as by [`block_cyclic`](Self::block_cyclic).
+    #[track_caller]
+    pub fn blocks(rows: usize, cols: usize) -> Self {
+        Self { cuts: [Cuts::even(rows), Cuts::even(cols)], ..Self::single() }
+    }
+
+    /// Cuts the rows at these borders instead, which rise strictly from 0 to the number of rows.
+    #[track_caller]
+    pub fn row_borders(mut self, borders: impl Into<Vec<usize>>) -> Self {
+        self.cuts[0] = Cuts::uneven(borders.into());
+        self
+    }
+
+    /// Cuts the columns at these borders instead, which rise strictly from 0 to the number of columns.
+    #[track_caller]
+    pub fn column_borders(mut self, borders: impl Into<Vec<usize>>) -> Self {
+        self.cuts[1] = Cuts::uneven(borders.into());
+        self
+    }
+
+    /// Deals the blocks to a grid of ranks with this many rows, numbered along its rows as BLACS does by default.
+    /// The number must divide the number of ranks.
+    pub fn grid_rows(self, rows: usize) -> Self {
+        Self { deal: Deal::Cyclic(Some(rows)), ..self }
+    }
+
+    /// Gives each block to the rank `owner(block_row, block_column, ranks)`.
+    pub fn owners(self, owner: impl Fn(usize, usize, usize) -> usize + Send + Sync + 'static) -> Self {
+        Self { deal: Deal::Custom(Arc::new(owner)), ..self }
+    }
+
+    /// The numbers of rows and columns of the squarest grid of `ranks` ranks. It has no more rows than columns.
+    pub fn squarest_grid(ranks: usize) -> (usize, usize) {
+        let rows = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
+        (rows, ranks / rows)
+    }
+
+    #[track_caller]
+    pub(crate) fn resolve(&self, shape: (usize, usize), ranks: usize) -> (Grid, Owners) {
+        let grid = Grid::new(shape, self.cuts.clone());
+        let [block_rows, block_cols] = grid.block_counts();
+        let owners = match &self.deal {
+            _ if ranks == 1 => Owners::Single(0),
+            Deal::Cyclic(Some(rows)) => {
+                assert!(*rows > 0 && ranks.is_multiple_of(*rows), "{ranks} ranks do not make a grid of {rows} rows");
+                Owners::Cyclic([*rows, ranks / rows])
+            }
+            Deal::Cyclic(None) if block_cols == 1 => Owners::Cyclic([ranks, 1]),
+            Deal::Cyclic(None) if block_rows == 1 => Owners::Cyclic([1, ranks]),
+            Deal::Cyclic(None) => Owners::Cyclic(Self::squarest_grid(ranks).into()),
+            Deal::Custom(owner) => {
+                let mut table = Vec::with_capacity(grid.block_count());
+                for (i, j) in (0..block_cols).flat_map(|j| (0..block_rows).map(move |i| (i, j))) {
+                    let rank = owner(i, j, ranks);
+                    assert!(rank < ranks, "the placement gives block ({i}, {j}) to rank {rank}, of {ranks} ranks");
+                    table.push(rank as u32);
+                }
+                Owners::Table(table.into())
+            }
+        };
+        (grid, owners)
+    }
+}

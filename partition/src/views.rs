@@ -1,0 +1,146 @@
+//! The views that kernels get of matrices and objects: all the unsafe code of this package.
+#![allow(unsafe_code)]
+
+use crate::{Element, Matrix, Object, Objects};
+use froth_core::internal::{Datum, DenseStore, Site, Strided};
+use froth_core::{InOut, Pack};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Order, ShapeBuilder};
+use std::marker::PhantomData;
+
+/// A box of a matrix in a GPU's memory, to be read.
+#[derive(Clone, Copy)]
+pub struct DeviceView<'a, T>(Strided, PhantomData<&'a T>);
+
+/// A box of a matrix in a GPU's memory, to be written.
+pub struct DeviceViewMut<'a, T>(DeviceView<'a, T>, PhantomData<&'a mut T>);
+
+impl<T> DeviceView<'_, T> {
+    /// The device address of the first element.
+    pub fn as_ptr(&self) -> *const T {
+        self.0.ptr.cast()
+    }
+
+    /// The numbers of rows and of columns.
+    pub fn dim(&self) -> (usize, usize) {
+        self.0.dim
+    }
+
+    /// The order of the elements. It is row-major only in a matrix that adopted a row-major array.
+    pub fn order(&self) -> Order {
+        if self.0.strides.0 == 1 { Order::ColumnMajor } else { Order::RowMajor }
+    }
+
+    /// The leading dimension: the elements from one column to the next or, if row-major, from one row to the next.
+    pub fn ld(&self) -> usize {
+        if self.order() == Order::ColumnMajor { self.0.strides.1.max(self.0.dim.0).max(1) } else { self.0.strides.0 }
+    }
+}
+
+impl<T> DeviceViewMut<'_, T> {
+    /// The device address of the first element.
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.0.0.ptr.cast()
+    }
+}
+
+impl<'a, T> std::ops::Deref for DeviceViewMut<'a, T> {
+    type Target = DeviceView<'a, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+/// Makes `array` the memory of a datum, copying it only if it is neither row-major nor column-major.
+pub(crate) fn adopt<T: Element>(array: Array2<T>) -> DenseStore {
+    let (rows, cols) = array.dim();
+    let is_column_major = array.t().is_standard_layout();
+    let mut array = Box::new(if is_column_major || array.is_standard_layout() {
+        array
+    } else {
+        array.as_standard_layout().into_owned()
+    });
+    let strides = if is_column_major { (1, rows) } else { (cols, 1) };
+    // SAFETY: the array is contiguous in that order, its elements are on the heap, and the store owns it from here on.
+    unsafe { DenseStore::adopted(array.as_mut_ptr(), (rows, cols), strides, array) }
+}
+
+fn shape(Strided { dim, strides, .. }: Strided) -> ndarray::StrideShape<ndarray::Ix2> {
+    // ndarray checks that an empty view's strides stay inside its memory, of which there is none.
+    if dim.0 == 0 || dim.1 == 0 { dim.f().into() } else { dim.strides(strides) }
+}
+
+// SAFETY: each view is the strided box that the site gives, of the element type that it checks.
+unsafe impl<T: Element> Datum for Matrix<T> {
+    type Ref<'a> = ArrayView2<'a, T>;
+    type Mut<'a> = ArrayViewMut2<'a, T>;
+    type DeviceRef<'a> = DeviceView<'a, T>;
+    type DeviceMut<'a> = DeviceViewMut<'a, T>;
+
+    fn whole(&self) -> InOut<Self> {
+        self.part()
+    }
+
+    unsafe fn view(site: Site<'_>) -> Self::Ref<'_> {
+        let elements = site.dense::<T>();
+        // SAFETY: the caller's promise. The view is made from a pointer, so it claims nothing between its columns.
+        unsafe { ArrayView2::from_shape_ptr(shape(elements), elements.ptr.cast()) }
+    }
+
+    unsafe fn view_mut(site: Site<'_>) -> Self::Mut<'_> {
+        let elements = site.dense::<T>();
+        // SAFETY: as above.
+        unsafe { ArrayViewMut2::from_shape_ptr(shape(elements), elements.ptr.cast()) }
+    }
+
+    unsafe fn device(site: Site<'_>) -> Self::DeviceRef<'_> {
+        DeviceView(site.dense::<T>(), PhantomData)
+    }
+
+    unsafe fn device_mut(site: Site<'_>) -> Self::DeviceMut<'_> {
+        DeviceViewMut(DeviceView(site.dense::<T>(), PhantomData), PhantomData)
+    }
+}
+
+/// Objects stay on the host, where a CUDA kernel sees them while it enqueues.
+macro_rules! atomic_datum {
+    ($datum:ident, $view:ty, |$values:ident| $place:expr) => {
+        // SAFETY: each view is of the values that the site gives, of the type that it checks.
+        unsafe impl<T: Pack + Default> Datum for $datum<T> {
+            type Ref<'a> = &'a $view;
+            type Mut<'a> = &'a mut $view;
+            type DeviceRef<'a> = &'a $view;
+            type DeviceMut<'a> = &'a mut $view;
+
+            fn whole(&self) -> InOut<Self> {
+                self.part()
+            }
+
+            #[inline]
+            unsafe fn view(site: Site<'_>) -> Self::Ref<'_> {
+                // SAFETY: the caller's promise.
+                let $values = unsafe { &*site.atomic::<T>() };
+                &$place
+            }
+
+            #[inline]
+            unsafe fn view_mut(site: Site<'_>) -> Self::Mut<'_> {
+                // SAFETY: the caller's promise.
+                let $values = unsafe { &mut *site.atomic::<T>() };
+                &mut $place
+            }
+
+            unsafe fn device(site: Site<'_>) -> Self::DeviceRef<'_> {
+                // SAFETY: the caller's promise.
+                unsafe { Self::view(site) }
+            }
+
+            unsafe fn device_mut(site: Site<'_>) -> Self::DeviceMut<'_> {
+                // SAFETY: the caller's promise.
+                unsafe { Self::view_mut(site) }
+            }
+        }
+    };
+}
+atomic_datum!(Object, T, |values| values[0]);
+atomic_datum!(Objects, [T], |values| values[..]);
