@@ -1,4 +1,6 @@
 //! Solvers written as dividable tasks.
 
-pub use froth_kernels::{Real, Scalar};
+pub use dense::{cholesky, lu, qr, solve};
+pub use froth_kernels::{Diagonal, NotPositiveDefinite, Op, Real, Scalar, Side, Singular, Triangle};
+pub mod dense;
 pub mod krylov;

@@ -1,0 +1,27 @@
+//! Choices of blocks and owners.
+
+use froth_core::Runtime;
+use froth_partition::{Matrix, Placement};
+
+use super::cut::Dimension;
+use crate::Scalar;
+
+/// A good side for the blocks of a matrix whose longer side is `size`. It is the same on every rank.
+///
+/// Bubbles split inside a block as far as the workers need, so blocks are as large as lets the ranks share the work
+/// evenly.
+pub fn default_block(rt: &Runtime, size: usize) -> usize {
+    let (least, most) = if rt.gpus() > 0 { (512, 2048) } else { (192, 1024) };
+    let blocks = 8 * Placement::squarest_grid(rt.ranks()).1;
+    let wanted = size.div_ceil(blocks).clamp(least, most);
+    // Equal blocks, rather than a sliver at the end.
+    size.div_ceil(size.div_ceil(wanted).max(1)).next_multiple_of(32).max(32)
+}
+
+/// Places a matrix that has a row for each column of `a`: each stretch of rows goes with that part of the diagonal.
+pub(super) fn along_diagonal<T: Scalar>(a: &Matrix<T>) -> Placement {
+    let stretches = Dimension::diagonal(a.part().input()).blocks();
+    let owners: Vec<_> = stretches.iter().map(|k| a.owner(k.start, k.start)).collect();
+    let borders: Vec<_> = [0].into_iter().chain(stretches.iter().map(|k| k.end)).collect();
+    Placement::single().row_borders(borders).owners(move |row, _, _| owners[row])
+}

@@ -1,0 +1,155 @@
+//! LU with partial pivoting, `P A = L U`.
+
+use std::ops::Range;
+
+use froth_core::{Failure, In, InOut, IntoArgs, Kind, Out, Result, Runtime, Scope};
+use froth_kernels as kernels;
+use froth_partition::Matrix;
+
+use super::cut::{Dimension, halve, panels, trailing};
+use super::panel::Panel;
+use super::pivot::{Direction, permute, permute_in_panel};
+use super::product::Gemm;
+use super::triangular::Trsm;
+use super::{condition, layout, reduce, trsm};
+use crate::{Diagonal, Op, Scalar, Side, Triangle};
+
+/// Narrower panels slow the updates down, and wider ones lengthen the critical path.
+const PANEL_WIDTH: usize = 256;
+
+/// Submits the factorization of a square `A`. Each pivot is the largest entry of its whole column.
+///
+/// A zero pivot comes out of the next call that waits, as [`Singular`](crate::Singular).
+///
+/// # Panics
+/// If `A` is not square.
+#[track_caller]
+pub fn lu<T: Scalar>(rt: &Runtime, a: Matrix<T>) -> Lu<T> {
+    assert!(a.dim().0 == a.dim().1, "LU needs a square matrix, not shape {:?}", a.dim());
+    let pivots = Matrix::zeros(rt, (a.dim().0, 1), layout::along_diagonal(&a));
+    if !a.part().is_empty() {
+        rt.submit(getrf_kind(), (&a, &pivots));
+    }
+    Lu { factors: a, pivots }
+}
+
+type Getrf<T> = Kind<(InOut<Matrix<T>>, Out<Matrix<u32>>)>;
+fn getrf_kind<T: Scalar>() -> &'static Getrf<T> {
+    &const {
+        Getrf::<T>::new("getrf").cost(|&(a, _)| Panel(a).lu_flops()).split(|s, (a, pivots)| {
+            let panels = panels(&Dimension::diagonal(a.input()), PANEL_WIDTH);
+            eliminate(s, a, pivots, &panels, |pivots, a, priority| permute(s, Direction::Forward, pivots, a, priority));
+        })
+    }
+}
+
+type GetrfPanel<T> = Kind<(Panel<T>, Vec<InOut<Matrix<T>>>, Out<Matrix<u32>>)>;
+fn panel_kind<T: Scalar>() -> &'static GetrfPanel<T> {
+    &const {
+        GetrfPanel::<T>::new("getrf_panel")
+            .cost(|(panel, ..)| panel.lu_flops())
+            .extent(|(Panel(a), ..)| a.ncols())
+            .cpu(|_, (Panel(a), mut blocks, mut pivots)| {
+                let mut rows = vec![0; a.ncols()];
+                kernels::getrf_stacked(&mut blocks, &mut rows, a.cols().start).map_err(Failure::typed)?;
+                pivots.iter_mut().zip(rows).enumerate().for_each(|(j, (pivot, row))| *pivot = (row - j) as u32);
+                Ok(())
+            })
+            .split(|s, (Panel(a), _, pivots)| {
+                let Some([halves]) = halve(s, [Dimension::cols(a.input())]) else { return };
+                eliminate(s, a, pivots, &halves, |pivots, a, priority| permute_in_panel(s, pivots, a, priority));
+            })
+    }
+}
+
+fn eliminate<T: Scalar>(
+    s: &Scope,
+    a: InOut<Matrix<T>>,
+    pivots: Out<Matrix<u32>>,
+    panels: &[Range<usize>],
+    swap: impl Fn(In<Matrix<u32>>, InOut<Matrix<T>>, i16),
+) {
+    let columns = Dimension::cols(a.input());
+    let solve = Trsm { side: Side::Left, triangle: Triangle::Lower, op: Op::None, diagonal: Diagonal::Unit };
+    for (index, k) in panels.iter().enumerate() {
+        let (l, pivots) = (a.submatrix(k.start.., k.clone()), pivots.slice(k.clone()));
+        s.task(panel_kind(), (Panel(l), Panel(l).blocks(), pivots)).priority(2).submit(); // P Ak = Lk Ukk
+        let (l_top, l_rest) = (l.slice(..k.len()).input(), l.slice(k.len()..).input());
+        for (j, priority) in trailing(panels, index, &columns) {
+            let c = a.submatrix(k.start.., j);
+            let (u, rest) = (c.slice(..k.len()), c.slice(k.len()..));
+            swap(pivots.input(), c, priority);
+            solve.task(s, l_top, u).priority(priority).submit(); // Ukj = Lkk⁻¹ Akj
+            Gemm::subtract(Op::None, Op::None).task(s, l_rest, u.input(), rest).priority(priority).submit(); // Aij -= Lik Ukj
+        }
+    }
+    // Nothing in the factorization waits for the rows of L to be put in order.
+    for k in &panels[1..] {
+        swap(pivots.slice(k.clone()).input(), a.submatrix(k.start.., ..k.start), 0);
+    }
+}
+
+/// The factorization `P A = L U`, which may still be under way.
+pub struct Lu<T: Scalar = f64> {
+    factors: Matrix<T>,
+    pivots: Matrix<u32>,
+}
+
+impl<T: Scalar> Lu<T> {
+    /// Submits `B = A⁻¹ B`.
+    ///
+    /// # Panics
+    /// If `B` has not as many rows as `A`.
+    #[track_caller]
+    pub fn solve(&self, s: &Scope, b: impl IntoArgs<InOut<Matrix<T>>>) {
+        self.solve_with(s, Op::None, b);
+    }
+
+    /// Submits `B = op(A)⁻¹ B`.
+    ///
+    /// # Panics
+    /// If `B` has not as many rows as `A`.
+    #[track_caller]
+    pub fn solve_with(&self, s: &Scope, op: Op, b: impl IntoArgs<InOut<Matrix<T>>>) {
+        let (b, pivots) = (b.into_args(), self.pivots.part().input());
+        assert!(b.nrows() == pivots.nrows(), "the right-hand side has {} rows, not {}", b.nrows(), pivots.nrows());
+        if op == Op::None {
+            permute(s, Direction::Forward, pivots, b, 0);
+            trsm(s, Side::Left, Triangle::Lower, Diagonal::Unit, (op, &self.factors), b);
+            trsm(s, Side::Left, Triangle::Upper, Diagonal::Stored, (op, &self.factors), b);
+        } else {
+            trsm(s, Side::Left, Triangle::Upper, Diagonal::Stored, (op, &self.factors), b);
+            trsm(s, Side::Left, Triangle::Lower, Diagonal::Unit, (op, &self.factors), b);
+            permute(s, Direction::Backward, pivots, b, 0);
+        }
+    }
+
+    /// The logarithm of the absolute value of the determinant of `A`.
+    pub fn log_abs_det(&self, rt: &Runtime) -> Result<f64> {
+        reduce::log_abs_diagonal(rt, self.factors.part().input())
+    }
+
+    /// Estimates the condition number of `A` in the 1-norm from below, given `norm`, the 1-norm of `A`.
+    pub fn condition(&self, rt: &Runtime, norm: f64) -> Result<f64> {
+        condition::estimate(rt, &self.factors, norm, |op, x| self.solve_with(rt, op, x))
+    }
+
+    /// For each row of `L U`, the row of `A` that it equals.
+    pub fn permutation(&self, rt: &Runtime) -> Result<Vec<usize>> {
+        let mut rows: Vec<_> = (0..self.pivots.dim().0).collect();
+        for (j, &distance) in rt.fetch(self.pivots.part())?.iter().enumerate() {
+            rows.swap(j, j + distance as usize);
+        }
+        Ok(rows)
+    }
+
+    /// `U` on and above the diagonal, and below it `L`, whose diagonal of ones is not stored.
+    pub fn factors(&self) -> &Matrix<T> {
+        &self.factors
+    }
+
+    /// Gives up the matrix that [`factors`](Self::factors) shows.
+    pub fn into_factors(self) -> Matrix<T> {
+        self.factors
+    }
+}

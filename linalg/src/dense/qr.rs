@@ -1,0 +1,198 @@
+//! Householder QR, `A = Q R`, and least squares.
+
+use std::ops::Range;
+
+use froth_core::{Failure, In, InOut, IntoArgs, Kind, Result, Runtime, Scope};
+use froth_kernels as kernels;
+use froth_partition::Matrix;
+use ndarray::Zip;
+
+use super::cut::{Dimension, halve, panels, trailing};
+use super::panel::Panel;
+use super::product::beside_larger;
+use super::reduce::{absolute_sums, largest};
+use super::reflect::{overlaps, reflect};
+use super::{condition, gemm, layout, trsm};
+use crate::{Diagonal, Op, Scalar, Side, Singular, Triangle};
+
+/// Narrower panels slow the updates down, and wider ones add work.
+const PANEL_WIDTH: usize = 128;
+
+/// Submits the factorization of an `A` that is no wider than tall.
+///
+/// # Panics
+/// If `A` is wider than tall: factor its adjoint, and use [`Qr::solve_adjoint`].
+#[track_caller]
+pub fn qr<T: Scalar>(rt: &Runtime, a: Matrix<T>) -> Qr<T> {
+    assert!(a.dim().0 >= a.dim().1, "QR needs a matrix that is no wider than tall, not shape {:?}", a.dim());
+    let panels = panels_of(a.part().input());
+    let widest = panels.iter().map(Range::len).max().unwrap_or(0);
+    let triangles = Matrix::zeros(rt, (a.dim().1, widest), layout::along_diagonal(&a));
+    if !panels.is_empty() {
+        rt.submit(geqrt_kind(), (&a, &triangles));
+    }
+    Qr { factors: a, triangles }
+}
+
+fn panels_of<T: Scalar>(a: In<Matrix<T>>) -> Vec<Range<usize>> {
+    panels(&Dimension::diagonal(a), PANEL_WIDTH)
+}
+
+type Geqrt<T> = Kind<(InOut<Matrix<T>>, InOut<Matrix<T>>)>;
+fn geqrt_kind<T: Scalar>() -> &'static Geqrt<T> {
+    &const {
+        Geqrt::<T>::new("geqrt").cost(|&(a, _)| 2.0 * Panel(a).lu_flops()).split(|s, (a, triangles)| {
+            let (panels, columns) = (panels_of(a.input()), Dimension::cols(a.input()));
+            for (index, k) in panels.iter().enumerate() {
+                let (v, t) = (a.submatrix(k.start.., k.clone()), triangles.submatrix(k.clone(), ..k.len()));
+                s.task(panel_kind(), (Panel(v), Panel(v).blocks(), t)).priority(2).submit(); // Ak = Qk Rkk
+                for (j, priority) in trailing(&panels, index, &columns) {
+                    reflect(s, Op::Adjoint, v.input(), t.input(), a.submatrix(k.start.., j), priority); // Aj = Qkᴴ Aj
+                }
+            }
+        })
+    }
+}
+
+type GeqrtPanel<T> = Kind<(Panel<T>, Vec<InOut<Matrix<T>>>, InOut<Matrix<T>>)>;
+fn panel_kind<T: Scalar>() -> &'static GeqrtPanel<T> {
+    &const {
+        GeqrtPanel::<T>::new("geqrt_panel")
+            .cost(|(panel, ..)| 3.0 * panel.lu_flops())
+            .extent(|(Panel(a), ..)| a.ncols())
+            .cpu(|_, (_, mut blocks, t)| {
+                kernels::geqrt_stacked(&mut blocks, t);
+                Ok(())
+            })
+            .split(|s, (Panel(a), _, t)| {
+                let Some([halves]) = halve(s, [Dimension::cols(a.input())]) else { return };
+                let (cut, width) = (halves[0].end, a.ncols());
+                let (v1, v2) = (a.submatrix(.., ..cut), a.submatrix(cut.., cut..));
+                let (t1, t2, t12) = (t.submatrix(..cut, ..cut), t.submatrix(cut.., cut..), t.submatrix(..cut, cut..));
+                s.submit(panel_kind(), (Panel(v1), Panel(v1).blocks(), t1));
+                reflect(s, Op::Adjoint, v1.input(), t1.input(), a.submatrix(.., cut..), 0);
+                s.submit(panel_kind(), (Panel(v2), Panel(v2).blocks(), t2));
+                let terms = overlaps(s, v1.slice(width..).input(), v2.slice(width - cut..).input());
+                s.submit(join_kind(), ((v1.slice(cut..width), v2.slice(..width - cut), terms), (t1, t2), t12));
+            })
+    }
+}
+
+/// `T12 = -T1 V1ᴴ V2 T2`, given the rows of `V1` and `V2` at the triangle of `V2`, and the terms of those below.
+type Join<T> =
+    Kind<((In<Matrix<T>>, In<Matrix<T>>, Vec<In<Matrix<T>>>), (In<Matrix<T>>, In<Matrix<T>>), InOut<Matrix<T>>)>;
+fn join_kind<T: Scalar>() -> &'static Join<T> {
+    &const {
+        Join::<T>::new("join_reflectors").cpu(|_, ((v1, v2, terms), (t1, t2), mut t12)| {
+            Zip::from(&mut t12).and(v1.t()).for_each(|t, v| *t = -v.conj());
+            kernels::trmm(Side::Right, Triangle::Lower, Op::None, Diagonal::Unit, v2, t12.view_mut());
+            terms.into_iter().for_each(|term| kernels::add_scaled(-T::one(), term, t12.view_mut()));
+            kernels::trmm(Side::Left, Triangle::Upper, Op::None, Diagonal::Stored, t1, t12.view_mut());
+            kernels::trmm(Side::Right, Triangle::Upper, Op::None, Diagonal::Stored, t2, t12);
+            Ok(())
+        })
+    }
+}
+
+/// Fails, and so spoils the rows of `B` that it holds, if a square of `R` has a zero on its diagonal.
+type CheckRank<T> = Kind<(In<Matrix<T>>, InOut<Matrix<T>>)>;
+fn check_rank_kind<T: Scalar>() -> &'static CheckRank<T> {
+    &const {
+        CheckRank::<T>::new("check_rank").cost(|(r, _)| r.nrows() as f64).cpu(|cx, (r, _)| {
+            let mut pivots = cx.args().0.cols().zip(r.diag());
+            pivots.try_for_each(|(column, &pivot)| Singular::check(column, pivot)).map_err(Failure::typed)
+        })
+    }
+}
+
+/// The factorization `A = Q R` of an `m` x `n` matrix, which may still be under way. `Q` is `m` x `m`.
+pub struct Qr<T: Scalar = f64> {
+    factors: Matrix<T>,
+    /// The `T` of each panel, one above the other.
+    triangles: Matrix<T>,
+}
+
+impl<T: Scalar> Qr<T> {
+    /// Submits `B = Q B` (for `Op::None`) or `B = Qᴴ B` (for `Op::Adjoint`).
+    ///
+    /// # Panics
+    /// If `B` has not `m` rows, or if `op` is `Transpose` and the scalar is complex.
+    #[track_caller]
+    pub fn apply_q(&self, s: &Scope, op: Op, b: impl IntoArgs<InOut<Matrix<T>>>) {
+        let (a, b) = (self.factors.part().input(), self.checked(b));
+        assert!(op != Op::Transpose || !T::IS_COMPLEX, "a complex Q is applied plain or as its adjoint");
+        let mut panels = panels_of(a);
+        if op == Op::None {
+            panels.reverse();
+        }
+        for k in panels {
+            let t = self.triangles.part().submatrix(k.clone(), ..k.len());
+            reflect(s, op, a.submatrix(k.start.., k.clone()), t.input(), b.slice(k.start..), 0);
+        }
+    }
+
+    /// Submits the least-squares solution of `A X = B`. `X` takes the first `n` rows of `B`, and in each column the
+    /// other rows have the norm of the residual.
+    ///
+    /// A zero on the diagonal of `R` comes out of the next call that waits, as [`Singular`].
+    ///
+    /// # Panics
+    /// If `B` has not `m` rows.
+    #[track_caller]
+    pub fn solve(&self, s: &Scope, b: impl IntoArgs<InOut<Matrix<T>>>) {
+        let b = self.checked(b);
+        self.apply_q(s, Op::Adjoint, b);
+        self.solve_r(s, Op::None, b.slice(..self.factors.dim().1));
+    }
+
+    /// Submits the solution of least norm of `Aᴴ X = B`. `B` is the first `n` rows of `b`, and `X` takes all `m`.
+    ///
+    /// It fails and panics as [`solve`](Self::solve) does.
+    #[track_caller]
+    pub fn solve_adjoint(&self, s: &Scope, b: impl IntoArgs<InOut<Matrix<T>>>) {
+        let (b, n) = (self.checked(b), self.factors.dim().1);
+        self.solve_r(s, Op::Adjoint, b.slice(..n));
+        let (rest, nothing) = (b.slice(n..), b.slice(..0));
+        // An empty product clears the other rows.
+        gemm(s, T::one(), (Op::None, rest.submatrix(.., ..0)), (Op::None, nothing), T::zero(), rest);
+        self.apply_q(s, Op::None, b);
+    }
+
+    /// Estimates the condition number of `R` in the 1-norm from below. It is within a factor `n` of that of `A` in
+    /// the 2-norm.
+    pub fn condition(&self, rt: &Runtime) -> Result<f64> {
+        let norm = largest(absolute_sums(rt, [self.r()], |i, j| i <= j)?.columns);
+        condition::estimate(rt, &self.factors, norm, |op, x| self.solve_r(rt, op, x))
+    }
+
+    /// `R` on and above the diagonal, and below it the Householder vectors, whose leading ones are not stored.
+    pub fn factors(&self) -> &Matrix<T> {
+        &self.factors
+    }
+
+    /// Gives up the matrix that [`factors`](Self::factors) shows.
+    pub fn into_factors(self) -> Matrix<T> {
+        self.factors
+    }
+
+    fn r(&self) -> In<Matrix<T>> {
+        self.factors.part().slice(..self.factors.dim().1).input()
+    }
+
+    #[track_caller]
+    fn checked(&self, b: impl IntoArgs<InOut<Matrix<T>>>) -> InOut<Matrix<T>> {
+        let (b, rows) = (b.into_args(), self.factors.dim().0);
+        assert!(b.nrows() == rows, "the right-hand side has {} rows, not {rows}", b.nrows());
+        b
+    }
+
+    fn solve_r(&self, s: &Scope, op: Op, b: InOut<Matrix<T>>) {
+        for k in Dimension::diagonal(self.r()).and(Dimension::rows(b.input())).blocks() {
+            for j in Dimension::cols(b.input()).blocks() {
+                let (r, b) = (self.r().submatrix(k.clone(), k.clone()), b.submatrix(k.clone(), j));
+                beside_larger(s.task(check_rank_kind(), (r, b)), r, b).submit();
+            }
+        }
+        trsm(s, Side::Left, Triangle::Upper, Diagonal::Stored, (op, self.r()), b);
+    }
+}
