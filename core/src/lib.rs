@@ -5,7 +5,7 @@
 //! 1. `region`, `error`, `pack`, `digest`, `settings`, `topology`
 //! 2. `data`, `transport`
 //! 3. `task`
-//! 4. `graph`, `plan`, `policy`
+//! 4. `graph`, `plan`, `policy`, `trace`
 //! 5. `net`, `exec`
 //! 6. `runtime`, `sim`
 
@@ -25,6 +25,7 @@ mod sim;
 mod sync;
 mod task;
 mod topology;
+mod trace;
 mod transport;
 
 pub use data::MAX_BLOCKS;

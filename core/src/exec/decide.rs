@@ -8,6 +8,7 @@ use crate::error::{Error, Failure, guarded};
 use crate::graph::Node;
 use crate::policy::{Decision, Offer};
 use crate::task::{MAX_DEPTH, Task, unroll};
+use crate::trace::Tracer;
 use rand::Rng;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -66,8 +67,9 @@ impl Engine {
         {
             return Step::Unrolled(0);
         }
+        let began = self.trace(Tracer::now);
         match self.children(&node.task) {
-            Ok(Some(children)) => self.split(worker, &node, children),
+            Ok(Some(children)) => self.split(worker, &node, children, began),
             unsplit => {
                 worker.cascade.unclaim(node, unsplit.err());
                 self.dispatch(worker, true);
@@ -82,6 +84,7 @@ impl Engine {
             Some(None) => Ok(Decision::Whole),
             None => self.consult(&node.task, true, may_wait),
         };
+        let began = self.trace(Tracer::now);
         let children = match decision {
             Ok(Decision::Whole) => Ok(None),
             Ok(Decision::Inline) => return self.begin(worker, node, true),
@@ -94,7 +97,7 @@ impl Engine {
             Err(error) => Err(error),
         };
         match children {
-            Ok(Some(children)) => self.split(worker, &node, children),
+            Ok(Some(children)) => self.split(worker, &node, children, began),
             Ok(None) => self.begin(worker, node, false),
             Err(error) => {
                 self.fail(&node.task, &error);
@@ -127,7 +130,8 @@ impl Engine {
         self.failures.lock().runaways.iter().find(|(runaway, _)| *runaway == root).map(|(_, error)| error.clone())
     }
 
-    fn split(&self, worker: &mut Worker, bubble: &Arc<Node>, children: Vec<Task>) -> Step {
+    fn split(&self, worker: &mut Worker, bubble: &Arc<Node>, mut children: Vec<Task>, began: u64) -> Step {
+        self.trace(|tracer| tracer.split(worker.lane, &bubble.task, &mut children, began));
         let count = children.len();
         self.count_entered(worker, &children);
         self.counters.add(worker.lane, Count::CostEntered, bubble.task.cost.wrapping_neg());

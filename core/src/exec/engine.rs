@@ -10,6 +10,7 @@ use crate::net::Network;
 use crate::policy::{Load, Processor, SplitPolicy};
 use crate::settings::Settings;
 use crate::task::{Locals, Task, Work};
+use crate::trace::Tracer;
 use crossbeam_deque::Injector;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ pub(crate) struct Engine {
     pub settings: Settings,
     pub counters: Counters,
     pub network: Option<Network>,
+    /// Set before the first task, if the run is traced.
+    pub tracer: OnceLock<Tracer>,
     pub peak_live: AtomicUsize,
     /// Workers that have found nothing to do.
     pub idle: CachePadded<AtomicUsize>,
@@ -85,6 +88,7 @@ impl Engine {
             settings,
             network,
             policy,
+            tracer: OnceLock::new(),
             peak_live: AtomicUsize::new(0),
             idle: CachePadded::default(),
             deferred: Injector::new(),
@@ -94,6 +98,12 @@ impl Engine {
             has_runaways: AtomicBool::new(false),
             fatal: OnceLock::new(),
         }
+    }
+
+    /// Calls `hook` if the run is traced.
+    #[inline]
+    pub fn trace<T: Default>(&self, hook: impl FnOnce(&Tracer) -> T) -> T {
+        self.tracer.get().map(hook).unwrap_or_default()
     }
 
     /// The state of a thread that runs no kernel.
@@ -144,7 +154,10 @@ impl Engine {
     pub(super) fn dispatch(&self, worker: &mut Worker, keep: bool) {
         for node in worker.cascade.ready.drain(..) {
             match (&node.task.work, &self.network) {
-                (Work::Send(_) | Work::Receive(_), Some(network)) => network.transfer(node),
+                (Work::Send(_) | Work::Receive(_), Some(network)) => {
+                    self.trace(|tracer| tracer.transfer_ready(&node.task));
+                    network.transfer(node);
+                }
                 _ => worker.items.push(Item::new(node, Stage::Ready)),
             }
         }
@@ -191,6 +204,7 @@ impl Engine {
             Ok(None) => false,
             Ok(Some(outcome)) => {
                 outcome.errors.iter().for_each(|error| self.note_failure(error));
+                self.trace(|tracer| outcome.finished.iter().for_each(|node| tracer.transfer_ended(&node.task)));
                 outcome.started.iter().for_each(|node| worker.cascade.start(node));
                 outcome.finished.into_iter().for_each(|node| worker.cascade.finish(node));
                 self.dispatch(worker, false);

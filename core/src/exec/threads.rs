@@ -1,10 +1,11 @@
 //! The real threads of a rank: its workers, of which the blocked submitter is one, and one that keeps messages moving.
 
 use super::sleep::SUBMITTER;
-use super::{Engine, Host, Step, Until, Worker};
+use super::{Engine, Host, Running, Step, Until, Worker};
 use crate::error::{Error, Result};
 use crate::net::Network;
 use crate::topology::Binding;
+use crate::trace::{Lane, Tracer};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -106,7 +107,10 @@ fn work(engine: &Engine, worker: &mut Worker, is_done: impl Fn() -> bool) {
         steps = (steps + 1) % LIGHT_STEPS_PER_CHECK;
         match engine.step(worker) {
             Step::Run(running) => {
-                engine.execute(worker, &running);
+                match engine.tracer.get() {
+                    None => engine.execute(worker, &running),
+                    Some(tracer) => execute_traced(engine, worker, &running, tracer),
+                }
                 if running.task().job().is_none() || worker.was_heavy {
                     steps = 0;
                 }
@@ -122,6 +126,13 @@ fn work(engine: &Engine, worker: &mut Worker, is_done: impl Fn() -> bool) {
             engine.progress(worker);
         }
     }
+}
+
+#[cold]
+fn execute_traced(engine: &Engine, worker: &Worker, running: &Running, tracer: &Tracer) {
+    let start = tracer.now();
+    engine.execute(worker, running);
+    tracer.ran(Lane::Worker(worker.lane as u16), running.task(), start, tracer.now());
 }
 
 /// Returns when there may be work, or the worker is done.

@@ -26,6 +26,9 @@ pub(crate) trait TopLevel {
     /// unfinished operation of the program is inside every window, and nothing deadlocks.
     fn between_tasks(&mut self, visited: u64);
 
+    /// Tells that `bubble` is a shared level, whose children follow.
+    fn begin_shared(&mut self, bubble: &Task);
+
     /// Enters a task, and blocks until it has finished.
     fn enter_and_wait(&mut self, task: Task) -> Result<()>;
 }
@@ -87,6 +90,7 @@ impl Planner {
             return Ok(());
         }
         if is_shared && let Some(Unrolled { children, temporaries }) = self.unroll_shared(&task, top)? {
+            top.begin_shared(&task);
             self.shared_splits += u64::from(runner == self.rank);
             children.into_iter().try_for_each(|child| self.place(child, runner, top))?;
             temporaries.iter().for_each(|datum| self.release(datum, top));

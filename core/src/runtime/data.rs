@@ -88,6 +88,7 @@ impl Program {
         let details =
             |digest: Digest| digest.with(access.datum.id.number()).with(access.mode as u64).with_region(&access.region);
         let mut turn = self.step(name, details)?;
+        self.engine.trace(|tracer| tracer.waits_for(Some(access)));
         if access.mode.writes() {
             turn.planner.overwritten(access);
         }

@@ -9,6 +9,7 @@ use crate::net::{CHECKPOINT_STEPS, MAX_LEAD};
 use crate::plan::{Planner, TopLevel};
 use crate::task::{Claim, Sink, Task};
 use crate::topology::Topology;
+use crate::trace::Tracer;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
@@ -58,7 +59,9 @@ pub(super) struct Top<'a> {
 
 impl Top<'_> {
     pub fn block(&mut self, until: &Until) -> Result<()> {
+        let start = self.engine.trace(Tracer::now);
         self.host.block(self.engine, &mut self.graph.worker, until);
+        self.engine.trace(|tracer| tracer.blocked(start));
         self.engine.fatal().map_or(Ok(()), |error| Err(error.clone()))
     }
 
@@ -78,7 +81,8 @@ impl Top<'_> {
 
 impl TopLevel for Top<'_> {
     #[inline]
-    fn enter(&mut self, task: Task) {
+    fn enter(&mut self, mut task: Task) {
+        self.engine.trace(|tracer| tracer.entered(&mut task));
         self.append(Node::top_level(task, self.graph.entered));
     }
 
@@ -97,7 +101,12 @@ impl TopLevel for Top<'_> {
         }
     }
 
-    fn enter_and_wait(&mut self, task: Task) -> Result<()> {
+    fn begin_shared(&mut self, bubble: &Task) {
+        self.engine.trace(|tracer| tracer.shared(bubble));
+    }
+
+    fn enter_and_wait(&mut self, mut task: Task) -> Result<()> {
+        self.engine.trace(|tracer| tracer.entered(&mut task));
         let node = Node::top_level(task, self.graph.entered);
         self.append(node.clone());
         self.block(&Until::Finished(node))
@@ -136,6 +145,7 @@ impl Program {
         let mut turn = Turn { planner, top: Top { engine: &self.engine, host: &*self.host, graph } };
         let steps = self.steps.get() + 1;
         self.steps.set(steps);
+        self.engine.trace(|tracer| tracer.step(steps));
         if let Some(network) = &self.engine.network {
             turn.planner.program = details(turn.planner.program.with_text(name));
             network.record_step(name, turn.planner.program);
@@ -172,6 +182,7 @@ impl Program {
     pub fn drain(&self, name: &'static str) -> Result<Turn<'_>> {
         let mut turn = self.step(name, |digest| digest)?;
         self.engine.sample_live();
+        self.engine.trace(|tracer| tracer.waits_for(None));
         turn.top.block(&Until::LiveAtMost(0))?;
         turn.top.graph.table.sweep();
         Ok(turn)

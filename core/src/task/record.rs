@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// How a part reaches the task's code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Form {
     /// As one view: a dense part must lie in one block, or its task must split.
     Plain,
@@ -134,6 +134,8 @@ pub(crate) struct Task {
     pub can: Abilities,
     /// The kind's estimate of the work.
     pub cost: u64,
+    /// Its place in the log of a traced run, from 1; or 0.
+    pub traced: u32,
 }
 
 impl Task {
@@ -143,7 +145,7 @@ impl Task {
             Work::Job(job) => (job.abilities(), job.cost().unwrap_or_else(elements) as u64),
             _ => Default::default(),
         };
-        Self { work, accesses, place: Place::default(), runs_on: None, priority: 0, depth: 0, can, cost }
+        Self { work, accesses, place: Place::default(), runs_on: None, priority: 0, depth: 0, can, cost, traced: 0 }
     }
 
     /// A pseudo-task on one part.

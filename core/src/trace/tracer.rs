@@ -1,0 +1,274 @@
+//! The hooks that the runtime calls while a run is traced.
+
+use super::critical_path::CriticalPath;
+use super::log::{Entry, Lane, Layout, Log, Part, Role, Span, Step, Total};
+use crate::task::{Access, Task, Work};
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// The names under which splits and copies are totalled.
+pub(super) const SPLIT: &str = "(split)";
+pub(super) const COPY: &str = "(copy)";
+
+/// A shorter time between two steps of the program is taken for the cost of submitting.
+const SHORTEST_PAUSE: u64 = 20_000;
+
+pub(crate) struct Tracer {
+    rank: u32,
+    clock: Box<dyn Fn() -> u64 + Send + Sync>,
+    /// Absent in a simulation that only follows its critical path.
+    book: Option<Mutex<Book>>,
+    /// One per worker, so that they share no lock, and one for the GPUs.
+    sheets: Box<[CachePadded<Mutex<Sheet>>]>,
+    path: Option<Arc<Mutex<CriticalPath>>>,
+}
+
+#[derive(Default)]
+struct Book {
+    log: Log,
+    /// The bytes that the log may still take.
+    room: usize,
+    names: FxHashMap<&'static str, u32>,
+    /// The latest shared level at each depth.
+    shared: Vec<u32>,
+    step: u64,
+    /// When that step began, moved on by the time that it has spent blocked.
+    step_began: u64,
+}
+
+#[derive(Default)]
+struct Sheet {
+    spans: Vec<(u32, Span)>,
+    totals: FxHashMap<(Lane, &'static str), Total>,
+}
+
+impl Tracer {
+    /// `budget` is the most bytes that the log may take; without one, none is kept.
+    pub fn new(
+        (rank, workers): (usize, usize),
+        clock: impl Fn() -> u64 + Send + Sync + 'static,
+        budget: Option<usize>,
+        path: Option<Arc<Mutex<CriticalPath>>>,
+    ) -> Self {
+        let book = budget.map(|room| Book { log: Log { workers, ..Log::default() }, room, ..Book::default() });
+        let sheets = (0..=workers).map(|_| CachePadded::default()).collect();
+        Self { rank: rank as u32, clock: Box::new(clock), book: book.map(Mutex::new), sheets, path }
+    }
+
+    /// Nanoseconds on this rank's clock, which is virtual in a simulation.
+    pub fn now(&self) -> u64 {
+        (self.clock)()
+    }
+
+    fn write(&self, edit: impl FnOnce(&mut Book)) {
+        if let Some(book) = &self.book {
+            edit(&mut book.lock());
+        }
+    }
+
+    /// The program begins its `number`th step.
+    #[cold]
+    pub fn step(&self, number: u64) {
+        self.write(|book| {
+            let now = self.now();
+            let pause = now.saturating_sub(book.step_began);
+            (book.step, book.step_began) = (number, now);
+            if pause >= SHORTEST_PAUSE {
+                book.note(Step::Pause(pause));
+            }
+        });
+    }
+
+    /// The step waits for the tasks on `access`, or for all.
+    #[cold]
+    pub fn waits_for(&self, access: Option<&Access>) {
+        self.write(|book| {
+            if access.is_none_or(|access| book.learn(access)) {
+                book.note(access.map_or(Step::Wait, |access| Step::Fetch(Part::of(access))));
+            }
+        });
+    }
+
+    /// The program has been blocked since `start`.
+    #[cold]
+    pub fn blocked(&self, start: u64) {
+        self.write(|book| {
+            let span = Span { lane: Lane::Program, start, end: self.now() };
+            book.step_began += span.nanos();
+            if span.nanos() > 0 && book.spend(size_of::<Span>()) {
+                book.log.blocked.push(span);
+            }
+        });
+    }
+
+    /// A task enters the top level.
+    #[cold]
+    pub fn entered(&self, task: &mut Task) {
+        self.write(|book| task.traced = book.add(task, book.shared_parent(task)).map_or(0, |at| at + 1));
+    }
+
+    /// A bubble is split as a shared level.
+    #[cold]
+    pub fn shared(&self, bubble: &Task) {
+        self.write(|book| {
+            if let Some(at) = book.add(bubble, book.shared_parent(bubble)) {
+                book.log.entries[at as usize].role = Role::Shared;
+                book.shared.truncate(bubble.depth.into());
+                book.shared.push(at);
+            }
+        });
+    }
+
+    /// A worker has run the split body of `bubble` since `start`, and is about to enter its children.
+    #[cold]
+    pub fn split(&self, worker: usize, bubble: &Task, children: &mut [Task], start: u64) {
+        self.tally(bubble.traced, SPLIT, 0, Span { lane: Lane::Worker(worker as u16), start, end: self.now() });
+        let Some(parent) = bubble.traced.checked_sub(1) else { return };
+        self.write(|book| {
+            let first = book.log.entries.len() as u32;
+            children.iter_mut().for_each(|child| child.traced = book.add(child, Some(parent)).map_or(0, |at| at + 1));
+            book.log.entries[parent as usize].role = Role::Bubble(first..book.log.entries.len() as u32);
+        });
+    }
+
+    /// A task runs on a worker or a stream. It must be told before the task completes.
+    #[cold]
+    pub fn ran(&self, lane: Lane, task: &Task, start: u64, end: u64) {
+        let span = Span { lane, start, end };
+        if let Some(path) = &self.path {
+            let mut parts = task.parts().map(Part::of);
+            match task.work {
+                Work::Job(_) => _ = path.lock().kernel(self.rank, parts, span.nanos()),
+                Work::Free(_) => parts.next().iter().for_each(|blocks| path.lock().free(self.rank, blocks)),
+                _ => {}
+            }
+        }
+        self.tally(task.traced, task.name(), task.cost, span);
+    }
+
+    /// Bytes are copied to or from a GPU.
+    #[cold]
+    pub fn copied(&self, lane: Lane, bytes: u64, start: u64, end: u64) {
+        let span = Span { lane, start, end };
+        self.tally(0, COPY, bytes, span);
+        self.write(|book| {
+            if book.spend(size_of::<(Span, u64)>()) {
+                book.log.copies.push((span, bytes));
+            }
+        });
+    }
+
+    /// A send or a receive is ready.
+    #[cold]
+    pub fn transfer_ready(&self, task: &Task) {
+        if let (Work::Send(message), Some(path)) = (&task.work, &self.path) {
+            path.lock().send((self.rank, message.peer as u32, message.number), &Part::of(&task.accesses[0]));
+        }
+        let lane = if matches!(task.work, Work::Send(_)) { Lane::Sends } else { Lane::Receives };
+        self.time_transfer(task, |span, now| *span = Some(Span { lane, start: now, end: now }));
+    }
+
+    /// A send or a receive has ended.
+    #[cold]
+    pub fn transfer_ended(&self, task: &Task) {
+        if let (Work::Receive(message), Some(path)) = (&task.work, &self.path) {
+            path.lock().receive((message.peer as u32, self.rank, message.number), &Part::of(&task.accesses[0]));
+        }
+        self.time_transfer(task, |span, now| span.iter_mut().for_each(|span| span.end = now));
+    }
+
+    fn time_transfer(&self, task: &Task, set: impl FnOnce(&mut Option<Span>, u64)) {
+        if let Some(at) = task.traced.checked_sub(1) {
+            self.write(|book| set(&mut book.log.entries[at as usize].span, self.now()));
+        }
+    }
+
+    fn tally(&self, traced: u32, name: &'static str, amount: u64, span: Span) {
+        if self.book.is_some() {
+            let at = if let Lane::Worker(worker) = span.lane { worker.into() } else { self.sheets.len() - 1 };
+            let mut sheet = self.sheets[at].lock();
+            *sheet.totals.entry((span.lane, name)).or_default() +=
+                Total { count: 1, nanos: span.nanos(), amount: amount as f64 };
+            sheet.spans.extend(traced.checked_sub(1).map(|at| (at, span)));
+        }
+    }
+
+    /// Hands over the log, while no task is live, and logs nothing more.
+    pub fn take_log(&self) -> Option<Log> {
+        let mut log = std::mem::take(&mut *self.book.as_ref()?.lock()).log;
+        for sheet in &self.sheets {
+            let Sheet { spans, totals } = std::mem::take(&mut *sheet.lock());
+            spans.into_iter().for_each(|(at, span)| log.entries[at as usize].span = Some(span));
+            log.totals.extend(totals.into_iter().map(|((lane, name), total)| (lane, name.to_owned(), total)));
+        }
+        log.end = self.now();
+        Some(log)
+    }
+}
+
+impl Book {
+    /// Once something has not fitted, nothing does: the log holds a beginning of the run, without gaps.
+    fn spend(&mut self, bytes: usize) -> bool {
+        self.log.is_cut_short |= bytes > self.room;
+        self.room = self.room.saturating_sub(bytes);
+        !self.log.is_cut_short
+    }
+
+    fn note(&mut self, step: Step) {
+        if self.spend(size_of::<(u64, Step)>()) {
+            self.log.steps.push((self.step, step));
+        }
+    }
+
+    /// Makes sure that the log describes the datum of `access`, if it fits.
+    fn learn(&mut self, Access { datum, .. }: &Access) -> bool {
+        let number = datum.id.number();
+        if !self.log.data.contains_key(&number) && self.spend(Layout::footprint(datum)) {
+            self.log.data.insert(number, Layout::of(datum));
+        }
+        !self.log.is_cut_short
+    }
+
+    fn shared_parent(&self, task: &Task) -> Option<u32> {
+        let above = std::iter::successors(task.place.parent.as_deref(), |place| place.parent.as_deref());
+        self.shared.get(above.count().checked_sub(1)?).copied()
+    }
+
+    fn add(&mut self, task: &Task, parent: Option<u32>) -> Option<u32> {
+        let bytes = size_of::<Entry>() + size_of::<(u32, Span)>() + task.accesses.len() * size_of::<Part>();
+        if !(self.spend(bytes) && task.parts().all(|access| self.learn(access))) {
+            return None;
+        }
+        let Log { names, parts, entries, .. } = &mut self.log;
+        let name = *self.names.entry(task.name()).or_insert_with(|| {
+            names.push(task.name().into());
+            names.len() as u32 - 1
+        });
+        let first_part = parts.len() as u32;
+        parts.extend(task.parts().map(Part::of));
+        // Empty parts are left out, which shifts the others.
+        let runs_on = task.runs_on.map(|at| at as usize).filter(|&at| !task.accesses[at].region.is_empty());
+        let kept_before = |at| task.accesses[..at].iter().filter(|access| !access.region.is_empty()).count() as u32;
+        entries.push(Entry {
+            role: match &task.work {
+                Work::Job(_) => Role::Task,
+                Work::Send(message) => Role::Send { peer: message.peer as u32, number: message.number },
+                Work::Receive(message) => Role::Receive { peer: message.peer as u32, number: message.number },
+                Work::Free(_) => Role::Free,
+                _ => Role::Hold,
+            },
+            name,
+            parent,
+            index: task.place.index,
+            parts: first_part..parts.len() as u32,
+            cost: task.cost,
+            priority: task.priority,
+            runs_on: runs_on.map(kept_before),
+            has_kernel: task.can.cpu || task.can.cuda,
+            span: None,
+        });
+        Some(entries.len() as u32 - 1)
+    }
+}
