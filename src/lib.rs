@@ -1,5 +1,55 @@
-//! A runtime for recursive dividable tasks.
+//! A runtime for recursive dividable tasks, on cores, GPUs and MPI ranks.
+//!
+//! A program submits tasks in order, and says which parts of which data each one reads and writes. A task may have a
+//! kernel and a split body: the runtime runs it whole or splits it into smaller tasks, as the machine needs.
+//!
+//! ```
+//! use froth::prelude::*;
+//!
+//! type Scale = Kind<(f64, InOut<Matrix>)>;
+//! static SCALE: Scale = Scale::new("scale")
+//!     .cpu(|_, (factor, mut a)| {
+//!         a *= factor;
+//!         Ok(())
+//!     })
+//!     .split(|s, (factor, a)| match s.tile_size() {
+//!         Some(size) => a.tiles(size).for_each(|&tile| s.submit(&SCALE, (factor, tile))),
+//!         None => s.decline(),
+//!     });
+//!
+//! fn main() -> froth::Result<()> {
+//!     let rt = Runtime::new()?;
+//!     let a = Matrix::new(&rt, ndarray::Array2::ones((1000, 1000)));
+//!     rt.submit(&SCALE, (2.0, &a));
+//!     assert_eq!(a.into_array()?.sum(), 2e6);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | write tasks | [`Kind`], [`Runtime`], [`Matrix`], [`Object`] |
+//! | decide what is split | [`SplitPolicy`] |
+//! | spread data over ranks | [`Placement`] |
+//! | solve linear systems | [`linalg`] |
+//! | read and write files | [`io`] |
 
 pub mod io;
 
-pub use {froth_linalg as linalg, ndarray, num_complex};
+pub use froth_core::{
+    Args, Builder, Commute, Cpu, Cuda, Decision, Error, Failure, In, InOut, IntoArgs, Kind, Local, MAX_BLOCKS,
+    MAX_DEPTH, MAX_EXTENT, Offer, Out, Pack, Part, Peek, Piece, Pieces, Policy, Processor, Progress, Result, Runtime,
+    Scope, Simulated, Simulation, Split, SplitPolicy, Stats, TaskBuilder, Topology, Value, launcher_rank, mode,
+};
+#[doc(inline)]
+pub use froth_linalg as linalg;
+pub use froth_partition::*;
+pub use {ndarray, num_complex};
+
+/// What most programs need: `use froth::prelude::*`.
+pub mod prelude {
+    pub use crate::{
+        Commute, Decision, Failure, In, InOut, Kind, Matrix, Object, Objects, Offer, Out, Pack, Peek, Pieces,
+        Placement, Policy, Processor, Runtime, Scope, Split, SplitPolicy, Tiles, Value, linalg, ndarray,
+    };
+}

@@ -1,7 +1,10 @@
 //! The product from outside: files, the command line, the examples, and `mpirun`.
 
 mod bem;
+mod command_line;
 mod fuzz;
 mod matrix_files;
+mod solve;
+#[allow(dead_code)]
 mod support;
 mod tables;

@@ -1,6 +1,9 @@
-//! Scratch files.
+//! Scratch files, and runs of the command and the examples, alone or under `mpirun`.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
 
 /// A temporary folder.
 pub struct Scratch(tempfile::TempDir);
@@ -11,7 +14,7 @@ impl Scratch {
     }
 
     pub fn path(&self, name: &str) -> String {
-        PathBuf::from(self.0.path()).join(name).to_str().unwrap().to_owned()
+        self.0.path().join(name).to_str().unwrap().to_owned()
     }
 
     /// Writes a file, and gives its path.
@@ -30,4 +33,94 @@ pub fn assert_contains(text: impl ToString, part: &str) {
 #[track_caller]
 pub fn assert_close(value: f64, expected: f64, relative: f64) {
     assert!((value - expected).abs() <= relative * expected.abs(), "{value} is not within {relative:e} of {expected}");
+}
+
+/// Says, past the test harness's capture, that a test cannot run here.
+pub fn cannot_run(reason: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+}
+
+/// The numbers of ranks in `wanted` that can run here. More than one needs `mpirun` and the `mpi` feature.
+pub fn rank_counts(wanted: &[usize]) -> Vec<usize> {
+    let obstacle = match Command::new("mpirun").arg("--version").output() {
+        _ if !cfg!(feature = "mpi") => "several ranks need --features mpi",
+        Err(_) => "several ranks need mpirun",
+        Ok(_) => return wanted.to_vec(),
+    };
+    cannot_run(obstacle);
+    wanted.iter().copied().filter(|&ranks| ranks == 1).collect()
+}
+
+pub const FROTH: &str = env!("CARGO_BIN_EXE_froth");
+
+/// Runs `froth` with these blank-separated arguments, alone or under `mpirun`. Take `ranks` from [`rank_counts`].
+pub fn froth(ranks: usize, arguments: &str) -> Run {
+    run(launch(ranks, FROTH).args(arguments.split_whitespace()))
+}
+
+/// Runs an example, which `cargo test` builds unless it is told to build only some targets.
+pub fn example(ranks: usize, name: &str, arguments: &str) -> Option<Run> {
+    let program = Path::new(FROTH).with_file_name("examples").join(name);
+    if !program.exists() {
+        cannot_run(&format!("it needs `cargo build --example {name}`"));
+        return None;
+    }
+    Some(run(launch(ranks, program).args(arguments.split_whitespace())))
+}
+
+/// A command that starts `program` on `ranks` ranks, and ends it if it hangs.
+pub fn launch(ranks: usize, program: impl AsRef<OsStr>) -> Command {
+    const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
+                          --mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0 -n";
+    let mut command = Command::new("timeout");
+    command.args(["--kill-after=5", "120"]);
+    if ranks > 1 {
+        command.args(MPIRUN.split_whitespace()).arg(ranks.to_string());
+    }
+    command.arg(program);
+    command
+}
+
+pub fn run(command: &mut Command) -> Run {
+    // Launchers that start together race to create the same session folder, unless each has its own.
+    let folder = Scratch::new();
+    let output = command.env("OMPI_MCA_orte_tmpdir_base", folder.path("")).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// A program that has ended.
+#[derive(Debug)]
+pub struct Run {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    /// The standard output of a run that must have succeeded.
+    #[track_caller]
+    pub fn success(&self) -> &str {
+        assert_eq!(self.status, Some(0), "{}", self.stderr);
+        &self.stdout
+    }
+
+    /// The one object that a successful run with `--json` prints.
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(self.success()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn number(&self, key: &str) -> f64 {
+        self.json()[key].as_f64().unwrap_or_else(|| panic!("no number `{key}` in {}", self.stdout))
+    }
+
+    /// Expects this exit status, nothing on standard output, and `cause` on standard error.
+    #[track_caller]
+    pub fn fails(&self, status: i32, cause: &str) {
+        assert_eq!((self.status, self.stdout.as_str()), (Some(status), ""), "{}", self.stderr);
+        assert_contains(&self.stderr, cause);
+    }
 }

@@ -1,0 +1,24 @@
+//! `froth bench`: each benchmark times its operation alone, and checks its result.
+
+use super::{Report, Result, Session};
+
+commands!(Benchmark {});
+
+/// Time a generated problem, and check its result
+#[derive(clap::Args)]
+pub struct Bench {
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+impl Bench {
+    pub fn run(self, session: &Session) -> Result<Report> {
+        self.benchmark.run(session)
+    }
+}
+
+/// The median of the repeats' times.
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[(seconds.len() - 1) / 2].midpoint(seconds[seconds.len() / 2])
+}

@@ -1,0 +1,43 @@
+//! Why a command fails, and its exit status.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+use std::time::Duration;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// `?` turns any error into one of exit status 1.
+#[derive(Debug)]
+pub struct Error {
+    pub message: String,
+    pub status: u8,
+}
+
+impl Error {
+    /// Bad input, or a problem that cannot be solved: exit status 1.
+    pub fn new(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 1 }
+    }
+
+    /// Options that make no sense: exit status 2.
+    pub fn usage(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 2 }
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
+
+/// Prints help or a usage error, once for the whole job.
+pub fn refuse_arguments(message: &clap::Error) -> ExitCode {
+    if froth::launcher_rank() == 0 {
+        _ = message.print();
+    } else if message.use_stderr() {
+        // A launcher ends all ranks when one fails, so rank 0 needs time to print.
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    ExitCode::from(if message.use_stderr() { 2 } else { 0 })
+}

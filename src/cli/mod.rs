@@ -1,0 +1,64 @@
+//! The command line: a thin shell over the library.
+//!
+//! A command is a `clap::Args` struct with a method `run(self, &Session) -> Result<Report>`, in a file of its own, and
+//! a line in a `commands!` list. Its doc comment is its help.
+
+/// Declares an enum of subcommands that runs the chosen one.
+macro_rules! commands {
+    ($list:ident { $($name:ident($arguments:ty),)* }) => {
+        #[derive(clap::Subcommand)]
+        enum $list {
+            $($name($arguments),)*
+        }
+
+        impl $list {
+            fn run(self, session: &$crate::cli::Session) -> $crate::cli::Result<$crate::cli::Report> {
+                match self {
+                    $(Self::$name(command) => command.run(session),)*
+                }
+            }
+        }
+    };
+}
+
+mod bench;
+mod error;
+mod info;
+mod options;
+mod progress;
+mod report;
+mod session;
+mod solve;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use error::{Error, Result};
+use report::Report;
+use session::Session;
+
+commands!(Command {
+    Solve(solve::Solve),
+    Bench(bench::Bench),
+    Info(info::Info),
+});
+
+/// Dense, hierarchical and sparse solvers on cores, GPUs and MPI ranks. Every command also runs under mpirun.
+#[derive(Parser)]
+#[command(name = "froth", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: options::Options,
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, options } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(message) => return error::refuse_arguments(&message),
+    };
+    let session = Session::new(options);
+    let outcome = command.run(&session);
+    session.end(outcome)
+}

@@ -1,0 +1,84 @@
+//! The options of every command, and parsers for the numbers that commands take.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use froth::{Builder, Policy, Runtime};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command", next_display_order = 1000)]
+pub struct Options {
+    /// CPU workers per rank [default: the cores that the rank may use]
+    #[arg(long, global = true, value_name = "N", value_parser = whole(1..=4096))]
+    pub workers: Option<usize>,
+    /// GPUs per rank [default: its share of those found]
+    #[arg(long, global = true, value_name = "N")]
+    pub gpus: Option<usize>,
+    /// When to split tasks: auto, whole (only where forced), size:N (until no side exceeds N) or depth:N [default: auto]
+    #[arg(long, global = true, value_name = "P")]
+    pub policy: Option<Policy>,
+    /// Side of a block, the unit of ownership [default: chosen from the size and the machine]
+    #[arg(long, global = true, value_name = "N", value_parser = positive)]
+    pub block: Option<usize>,
+    /// Levels unrolled on paper below the shared ones, to cut messages into pieces
+    #[arg(long, global = true, value_name = "N", value_parser = whole(0..=6))]
+    pub margin: Option<usize>,
+    /// Write a timeline of all ranks, which Perfetto opens
+    #[arg(long, global = true, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Write the task graph of all ranks, as DOT
+    #[arg(long, global = true, value_name = "FILE")]
+    pub graph: Option<PathBuf>,
+    /// Print one JSON object in place of the summary
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Options {
+    /// A builder with the options that were given. It takes the others from `FROTH_*` variables.
+    pub fn builder(&self) -> Builder {
+        fn given<T>(builder: Builder, value: Option<T>, set: fn(Builder, T) -> Builder) -> Builder {
+            value.into_iter().fold(builder, set)
+        }
+        let builder = given(Runtime::builder(), self.workers, Builder::workers);
+        let builder = given(builder, self.gpus, Builder::gpus);
+        let builder = given(builder, self.policy, Builder::split_policy);
+        let builder = given(builder, self.margin, Builder::margin);
+        let builder = given(builder, self.trace.as_ref(), Builder::trace);
+        given(builder, self.graph.as_ref(), Builder::graph)
+    }
+}
+
+/// A parser of whole numbers in a range.
+pub fn whole(range: RangeInclusive<usize>) -> impl Fn(&str) -> Result<usize, String> + Clone {
+    move |text| {
+        let value = text.trim().parse().ok().filter(|value| range.contains(value));
+        value.ok_or_else(|| format!("expected a whole number from {} to {}", range.start(), range.end()))
+    }
+}
+
+/// A size or a count.
+pub fn positive(text: &str) -> Result<usize, String> {
+    text.trim().parse().ok().filter(|&value| value > 0).ok_or_else(|| "expected a whole number, 1 or more".into())
+}
+
+pub fn finite(text: &str) -> Result<f64, String> {
+    real(text, |_| true, "a finite number")
+}
+
+pub fn above_zero(text: &str) -> Result<f64, String> {
+    real(text, |value| value > 0.0, "a number above 0")
+}
+
+pub fn not_negative(text: &str) -> Result<f64, String> {
+    real(text, |value| value >= 0.0, "a number, 0 or more")
+}
+
+pub fn tolerance(text: &str) -> Result<f64, String> {
+    real(text, |value| 0.0 < value && value < 1.0, "a number between 0 and 1, such as 1e-6")
+}
+
+fn real(text: &str, holds: fn(f64) -> bool, expected: &str) -> Result<f64, String> {
+    let value = text.trim().parse().ok().filter(|&value: &f64| value.is_finite() && holds(value));
+    value.ok_or_else(|| format!("expected {expected}"))
+}

@@ -1,0 +1,106 @@
+//! The blocks of a matrix file that one rank owns, as the dense solver asks for them.
+
+use std::collections::HashMap;
+
+use froth::io::{self, MatrixFile};
+use froth::linalg::dense::Source;
+use froth::linalg::{Real, Scalar};
+use froth::ndarray::{Array2, ArrayViewMut2, ShapeBuilder, Zip};
+
+enum Block<T> {
+    Sparse(Vec<(u32, u32, T)>),
+    Dense(Array2<T>),
+}
+
+pub struct OwnBlocks<T> {
+    dim: (usize, usize),
+    side: usize,
+    blocks: HashMap<(usize, usize), Block<T>>,
+    is_hermitian: bool,
+}
+
+impl<T: Scalar> OwnBlocks<T> {
+    /// The bytes that all ranks keep of this file.
+    pub fn bytes(file: &MatrixFile) -> f64 {
+        match file.sparse_entries() {
+            Some(entries) => entries as f64 * size_of::<(u32, u32, T)>() as f64,
+            None => file.rows() as f64 * file.columns() as f64 * size_of::<T>() as f64,
+        }
+    }
+
+    /// Streams the file once, and keeps the square blocks that `owns` picks by their row and column.
+    pub fn read(file: &mut MatrixFile, side: usize, owns: impl Fn(usize, usize) -> bool) -> Result<Self, io::Error> {
+        let (dim, is_sparse) = ((file.rows(), file.columns()), file.sparse_entries().is_some());
+        let mut asymmetry = (dim.0 == dim.1).then(|| Asymmetry::new(dim.0));
+        let mut blocks = HashMap::new();
+        file.for_each_entry(|row, column, value: T| {
+            asymmetry.iter_mut().for_each(|asymmetry| asymmetry.add(row, column, value));
+            let (key, (i, j)) = ((row / side, column / side), (row % side, column % side));
+            if value.is_zero() || !owns(key.0, key.1) {
+                return;
+            }
+            let shape = (side.min(dim.0 - (row - i)), side.min(dim.1 - (column - j)));
+            let empty = || if is_sparse { Block::Sparse(Vec::new()) } else { Block::Dense(Array2::zeros(shape.f())) };
+            match blocks.entry(key).or_insert_with(empty) {
+                Block::Sparse(entries) => entries.push((i as u32, j as u32, value)),
+                Block::Dense(block) => block[[i, j]] += value,
+            }
+        })?;
+        Ok(Self { dim, side, blocks, is_hermitian: asymmetry.is_some_and(|asymmetry| asymmetry.is_rounding()) })
+    }
+}
+
+impl<T: Scalar> Source<T> for OwnBlocks<T> {
+    fn dim(&self) -> (usize, usize) {
+        self.dim
+    }
+
+    fn fill(&self, first_row: usize, first_column: usize, mut block: ArrayViewMut2<T>) {
+        match self.blocks.get(&(first_row / self.side, first_column / self.side)) {
+            Some(Block::Sparse(entries)) => entries.iter().for_each(|&(i, j, x)| block[[i as usize, j as usize]] += x),
+            Some(Block::Dense(values)) => Zip::from(block).and(values).for_each(|to, &from| *to = from),
+            None => {}
+        }
+    }
+
+    fn is_hermitian(&self) -> bool {
+        self.is_hermitian
+    }
+}
+
+/// `(A - Aᴴ) u` for a fixed random vector `u`, which tells whether `A` is Hermitian from a stream of its entries,
+/// though an entry and its mirror image go to different ranks.
+struct Asymmetry<T> {
+    /// For each row: the product, and the sum of the sizes of its terms.
+    rows: Vec<(T, f64)>,
+}
+
+impl<T: Scalar> Asymmetry<T> {
+    fn new(n: usize) -> Self {
+        Self { rows: vec![(T::zero(), 0.0); n] }
+    }
+
+    fn add(&mut self, row: usize, column: usize, value: T) {
+        let (re, im) = (value.re().to_f64().abs(), value.im().to_f64().abs());
+        if row == column && im <= T::EPSILON * re {
+            return;
+        }
+        for (at, term) in [(row, value * probe(column)), (column, -value.conj() * probe(row))] {
+            self.rows[at].0 += term;
+            self.rows[at].1 += re + im;
+        }
+    }
+
+    fn is_rounding(&self) -> bool {
+        self.rows.iter().all(|&(sum, size)| size.is_finite() && sum.abs().to_f64() <= 8.0 * T::EPSILON * size)
+    }
+}
+
+/// An entry of `u`, between 1/2 and 1 in size, from the SplitMix64 hash of its index.
+fn probe<T: Scalar>(index: usize) -> T {
+    let bits = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    let uniform = bits as i64 as f64 / 2f64.powi(64);
+    T::from_f64(uniform + 0.5f64.copysign(uniform))
+}
