@@ -59,7 +59,7 @@ impl Stop {
 }
 
 /// Why an iteration ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Ending {
     /// The residual is within the tolerance.

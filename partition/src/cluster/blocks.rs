@@ -39,6 +39,7 @@ pub struct Block {
     rows: Range<usize>,
     columns: Range<usize>,
     leaves: Range<usize>,
+    leaf_sides: usize,
     is_admissible: bool,
     /// Row by row. A diagonal block has no upper right child.
     children: Vec<Arc<Block>>,
@@ -69,7 +70,8 @@ impl Block {
             }
         }
         let (rows, columns) = (tree.range(rows), tree.range(columns));
-        Arc::new(Block { clusters, rows, columns, leaves: first..end, is_admissible, children })
+        let leaf_sides = children.iter().map(|child| child.leaf_sides).sum::<usize>().max(rows.len() + columns.len());
+        Arc::new(Block { clusters, rows, columns, leaves: first..end, leaf_sides, is_admissible, children })
     }
 
     /// The clusters of its rows and of its columns, which are of one level.
@@ -95,6 +97,11 @@ impl Block {
     /// The numbers of its leaves.
     pub fn leaves(&self) -> Range<usize> {
         self.leaves.clone()
+    }
+
+    /// The rows plus the columns of its leaves: the numbers that it would store at rank 1.
+    pub fn leaf_sides(&self) -> usize {
+        self.leaf_sides
     }
 
     /// Whether it is not divided.

@@ -56,6 +56,7 @@ fn the_closest_facing_pair_comes_first_at_any_scale() {
     for unit in [1.0, 1e-200, 1e200] {
         let tree = ClusterTree::new(Array2::from_shape_fn((64, 1), |(i, _)| i as f64 * unit).view(), 4).unwrap();
         let halves: Vec<_> = tree.level(1).collect();
-        assert_eq!(tree.facing_pairs(halves[1], halves[0])[0], (32, 31));
+        let (rows, columns) = tree.sub_blocks(halves[1], halves[0])[0];
+        assert_eq!(tree.facing_points(rows, columns), (32, 31));
     }
 }

@@ -122,33 +122,42 @@ impl ClusterTree {
         pairs
     }
 
-    /// Positions of points that face each other across two clusters of one level, closest first: a pair for each of
-    /// their sub-blocks that is a leaf or lies as far apart as it is wide. A kernel that decays is largest there.
-    pub fn facing_pairs(&self, rows: Cluster, columns: Cluster) -> Vec<(usize, usize)> {
-        let (mut pairs, mut pending) = (Vec::new(), vec![(rows, columns)]);
-        while let Some((rows, columns)) = pending.pop() {
-            let (a, b) = (self.bounds(rows), self.bounds(columns));
-            if rows.level() < self.depth && a.squared_diameter().max(b.squared_diameter()) > a.squared_distance(b) {
-                pending.extend(rows.halves().into_iter().flat_map(|row| columns.halves().map(|column| (row, column))));
-                continue;
-            }
-            let (_, row) = self.nearest(rows, b);
-            let (distance, column) = self.nearest(columns, &Bounds::at(self.points[row]));
-            pairs.push((distance, row, column));
-        }
-        pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        pairs.into_iter().map(|(_, row, column)| (row, column)).collect()
+    /// Whether two clusters lie at least as far apart as either is wide.
+    pub fn are_separated(&self, a: Cluster, b: Cluster) -> bool {
+        let (a, b) = (self.bounds(a), self.bounds(b));
+        a.squared_diameter().max(b.squared_diameter()) <= a.squared_distance(b)
     }
 
-    /// The squared distance and the position of a point near `target`, from the nearer half at each level.
-    fn nearest(&self, mut cluster: Cluster, target: &Bounds) -> (f64, usize) {
+    /// Cuts the block of two clusters of one level into pairs that are separated or are leaves, closest first.
+    pub fn sub_blocks(&self, rows: Cluster, columns: Cluster) -> Vec<(Cluster, Cluster)> {
+        let (mut pairs, mut pending) = (Vec::new(), vec![(rows, columns)]);
+        while let Some((rows, columns)) = pending.pop() {
+            if rows.level() == self.depth || self.are_separated(rows, columns) {
+                pairs.push((rows, columns));
+            } else {
+                pending.extend(rows.halves().into_iter().flat_map(|row| columns.halves().map(|column| (row, column))));
+            }
+        }
+        let distance = |&(a, b): &(Cluster, Cluster)| self.bounds(a).squared_distance(self.bounds(b));
+        pairs.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
+        pairs
+    }
+
+    /// The positions of two points that face each other, one of each cluster. A kernel that decays is largest there.
+    pub fn facing_points(&self, rows: Cluster, columns: Cluster) -> (usize, usize) {
+        let row = self.nearest(rows, self.bounds(columns));
+        (row, self.nearest(columns, &Bounds::at(self.points[row])))
+    }
+
+    /// The position of a point near `target`, from the nearer half at each level.
+    fn nearest(&self, mut cluster: Cluster, target: &Bounds) -> usize {
         while cluster.level() < self.depth {
             let [first, second] = cluster.halves();
             let distance = |half| self.bounds(half).squared_distance(target);
             cluster = if distance(second) < distance(first) { second } else { first };
         }
         let distances = self.range(cluster).map(|at| (Bounds::at(self.points[at]).squared_distance(target), at));
-        distances.reduce(|best, next| if next.0 < best.0 { next } else { best }).expect("no cluster is empty")
+        distances.reduce(|best, next| if next.0 < best.0 { next } else { best }).expect("no cluster is empty").1
     }
 }
 

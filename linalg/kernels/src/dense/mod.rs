@@ -21,6 +21,7 @@ pub use cholesky::potrf;
 pub use entrywise::{add_scaled, copy};
 pub use lu::{getrf, getrf_stacked, swap_rows, swap_rows_stacked};
 pub use packed::instruction_set;
+pub(crate) use packed::vectorized;
 pub use product::{gemm, gemm_triangle, herk};
 pub use qr::{apply_q, geqrt, geqrt_stacked};
 pub use triangular::{trmm, trsm};

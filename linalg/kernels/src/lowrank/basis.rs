@@ -3,7 +3,8 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::vector::{LANES, dot, squared_norm, subtract_scaled, vectorized};
-use crate::{Op, Scalar, gemm};
+use super::{add_thin_product, thin_product};
+use crate::{Op, Scalar};
 
 pub(super) struct Basis<T> {
     length: usize,
@@ -42,6 +43,8 @@ impl<T: Scalar> Basis<T> {
 
     /// Takes in the columns of `candidates`, largest remainder first, until those left out are small: until the sum of
     /// their squared remainders is within `allowance(their number)` squared thresholds. Returns their number.
+    ///
+    /// The candidates must be orthogonal to the basis so far.
     pub fn absorb(&mut self, candidates: &Array2<T>, allowance: impl Fn(usize) -> f64) -> usize {
         let (stride, count) = (self.stride, candidates.ncols());
         let mut rest = vec![T::zero(); count * stride];
@@ -49,7 +52,6 @@ impl<T: Scalar> Basis<T> {
         for (column, vector) in rest.chunks_exact_mut(stride).enumerate() {
             vector.iter_mut().zip(entries.chunks_exact(count)).for_each(|(entry, row)| *entry = row[column]);
         }
-        self.project_out(&mut rest);
         self.vectors.reserve(rest.len());
         vectorized(
             #[inline(always)]
@@ -81,18 +83,16 @@ impl<T: Scalar> Basis<T> {
         )
     }
 
-    /// Removes from `vectors` their part in the basis. Twice is enough for it to fall to rounding level.
-    fn project_out(&self, vectors: &mut [T]) {
+    /// Removes from the columns of `vectors` their part in the basis. Twice is enough for it to fall to rounding level.
+    pub fn project_out(&self, mut vectors: ArrayViewMut2<T>) {
         if self.rank() == 0 {
             return;
         }
-        let basis = ArrayView2::from_shape((self.rank(), self.stride), &self.vectors).expect("whole vectors");
-        let shape = (vectors.len() / self.stride, self.stride);
-        let mut vectors = ArrayViewMut2::from_shape(shape, vectors).expect("whole vectors");
-        let mut weights = Array2::zeros((vectors.len_of(Axis(0)), self.rank()));
+        let padded = ArrayView2::from_shape((self.rank(), self.stride), &self.vectors).expect("whole vectors");
+        let basis = padded.split_at(Axis(1), self.length).0.reversed_axes();
         for _ in 0..2 {
-            gemm(T::one(), Op::None, vectors.view(), Op::Adjoint, basis, T::zero(), weights.view_mut());
-            gemm(-T::one(), Op::None, weights.view(), Op::None, basis, T::one(), vectors.view_mut());
+            let weights = thin_product(Op::Adjoint, basis, vectors.view());
+            add_thin_product(-T::one(), Op::None, basis, weights.view(), vectors.view_mut());
         }
     }
 

@@ -7,8 +7,9 @@
 use std::ops::Range;
 
 use ndarray::Array2;
+use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::seq::SliceRandom;
 
 use super::vector::{largest, square, squared_norm, subtract_scaled, vectorized};
 use super::{LowRank, Truncation};
@@ -56,7 +57,7 @@ struct Crosses<'a, T> {
     lines: [Vec<Vec<T>>; 2],
     /// For each row and each column, its share in the crosses; infinite once it has been looked at.
     touched: [Vec<f64>; 2],
-    /// Where the probes are: the sample, one for each row and each column, and then the suspects.
+    /// Where the probes are: the sample, as many as the longer side, and then the suspects.
     places: Vec<[usize; 2]>,
     probes: Vec<T>,
 }
@@ -95,11 +96,12 @@ impl<'a, T: Scalar> Crosses<'a, T> {
     fn new(a: &'a dyn Entries<T>, suspects: &[(usize, usize)], seed: u64) -> Self {
         let (rows, columns) = a.dim();
         let mut random = SmallRng::seed_from_u64(seed);
-        let (touched, count) = ([vec![0.0; rows], vec![0.0; columns]], rows + columns + suspects.len());
+        let (touched, count) = ([vec![0.0; rows], vec![0.0; columns]], rows.max(columns) + suspects.len());
         let (places, probes) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut crosses = Crosses { a, lines: [Vec::new(), Vec::new()], touched, places, probes };
-        (0..rows).for_each(|row| crosses.probe(row, random.random_range(0..columns)));
-        (0..columns).for_each(|column| crosses.probe(random.random_range(0..rows), column));
+        let mut partners: Vec<_> = (0..rows.max(columns)).collect();
+        partners.shuffle(&mut random);
+        partners.into_iter().enumerate().for_each(|(row, column)| crosses.probe(row % rows, column % columns));
         suspects.iter().for_each(|&(row, column)| crosses.probe(row, column));
         crosses
     }
@@ -140,7 +142,7 @@ impl<'a, T: Scalar> Crosses<'a, T> {
     /// The most pessimistic estimate of the remainder's squared norm.
     fn squared_error(&self, references: &[Line<T>; 2]) -> f64 {
         let (rows, columns) = self.a.dim();
-        let (sample, suspects) = self.probes.split_at(rows + columns);
+        let (sample, suspects) = self.probes.split_at(rows.max(columns));
         let by_sample = squared_norm(sample) * (rows * columns) as f64 / sample.len() as f64;
         let by_row = squared_norm(&references[ROW].entries) * (rows as f64).sqrt();
         let by_column = squared_norm(&references[COLUMN].entries) * (columns as f64).sqrt();

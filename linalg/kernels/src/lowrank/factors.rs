@@ -1,9 +1,10 @@
 //! A low-rank matrix as its two factors.
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2};
+use smallvec::SmallVec;
 
-use super::Operator;
 use super::vector::{square, squared_norm};
+use super::{Operator, add_thin_product};
 use crate::scalar::compiled_once;
 use crate::{Op, Scalar, gemm};
 
@@ -29,13 +30,7 @@ impl<T: Scalar> LowRank<T> {
 
     /// `y += alpha op(A) x`, where `op` is `None` or `Adjoint`.
     pub fn multiply(&self, alpha: T, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
-        if self.rank() == 0 {
-            return;
-        }
-        let (outer, inner) = if op == Op::None { (&self.u, &self.v) } else { (&self.v, &self.u) };
-        let mut weights = Array2::zeros((self.rank(), x.ncols()));
-        gemm(T::one(), Op::Adjoint, inner.view(), Op::None, x, T::zero(), weights.view_mut());
-        gemm(alpha, Op::None, outer.view(), Op::None, weights.view(), T::one(), y);
+        multiply_factors(alpha, op, self.u.view(), self.v.view(), x, y);
     }
 
     /// `a += U Vᴴ`
@@ -63,6 +58,43 @@ pub struct Term<'a, T> {
     pub u: CowArray<'a, T, Ix2>,
     /// As many rows as the sum has columns.
     pub v: CowArray<'a, T, Ix2>,
+}
+
+impl<T: Scalar> Term<'_, T> {
+    /// `y += op(weight U Vᴴ) x`, where `op` is `None` or `Adjoint`.
+    pub fn apply(&self, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
+        let weight = if op == Op::None { self.weight } else { self.weight.conj() };
+        multiply_factors(weight, op, self.u.view(), self.v.view(), x, y);
+    }
+}
+
+/// `y += alpha op(U Vᴴ) x`
+fn multiply_factors<T: Scalar>(
+    alpha: T,
+    op: Op,
+    u: ArrayView2<T>,
+    v: ArrayView2<T>,
+    x: ArrayView2<T>,
+    y: ArrayViewMut2<T>,
+) {
+    fn body<T: Scalar>(alpha: T, outer: ArrayView2<T>, inner: ArrayView2<T>, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
+        let shape = (inner.ncols(), x.ncols());
+        let mut storage = SmallVec::<[T; 1024]>::new();
+        storage.resize(shape.0 * shape.1, T::zero());
+        let mut weights = ArrayViewMut2::from_shape(shape, &mut storage).expect("the storage fits the shape");
+        add_thin_product(T::one(), Op::Adjoint, inner, x, weights.view_mut());
+        add_thin_product(alpha, Op::None, outer, weights.view(), y);
+    }
+    type Signature<T> = fn(T, ArrayView2<T>, ArrayView2<T>, ArrayView2<T>, ArrayViewMut2<T>);
+    let body = compiled_once!(body as Signature<T>);
+    if op == Op::None { body(alpha, u, v, x, y) } else { body(alpha, v, u, x, y) }
+}
+
+/// `op(A) X`, stored by rows.
+pub fn thin_product<T: Scalar>(op: Op, a: ArrayView2<T>, x: ArrayView2<T>) -> Array2<T> {
+    let mut result = Array2::zeros((op.apply(a.dim()).0, x.ncols()));
+    add_thin_product(T::one(), op, a, x, result.view_mut());
+    result
 }
 
 /// The exact sum of `terms`, of the given shape: their factors side by side.

@@ -9,8 +9,10 @@ mod factors;
 mod sketch;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod vector;
 
 pub use cross::{Entries, cross_approximation};
-pub use factors::{LowRank, Term, adjoint, norm, significant_columns, stack};
+pub use factors::{LowRank, Term, adjoint, norm, significant_columns, stack, thin_product};
 pub use sketch::{Operator, Truncation, compress};
+pub use thin::add_thin_product;

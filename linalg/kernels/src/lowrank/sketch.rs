@@ -4,10 +4,10 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
 
-use super::LowRank;
 use super::basis::Basis;
+use super::{LowRank, add_thin_product, thin_product};
 use crate::scalar::compiled_once;
-use crate::{Op, Scalar, gemm};
+use crate::{Op, Scalar};
 
 /// Samples that must lie in the basis already before it counts as complete.
 const WITNESSES: usize = 4;
@@ -22,6 +22,16 @@ pub trait Operator<T> {
     fn dim(&self) -> (usize, usize);
     /// `y += op(A) x`, where `op` is `None` or `Adjoint`.
     fn apply(&self, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>);
+}
+
+impl<T: Scalar> Operator<T> for Array2<T> {
+    fn dim(&self) -> (usize, usize) {
+        (self.nrows(), self.ncols())
+    }
+
+    fn apply(&self, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
+        add_thin_product(T::one(), op, self.view(), x, y);
+    }
 }
 
 /// How far [`compress`] goes.
@@ -56,9 +66,7 @@ fn sample_and_project<T: Scalar>(a: &dyn Operator<T>, truncation: Truncation) ->
     }
     // V = Q Bᴴ U
     let u = range.to_matrix();
-    let (mut weights, mut v) = (Array2::zeros((samples, u.ncols())), Array2::zeros((columns, u.ncols())));
-    gemm(T::one(), Op::Adjoint, b.view(), Op::None, u.view(), T::zero(), weights.view_mut());
-    gemm(T::one(), Op::None, q.view(), Op::None, weights.view(), T::zero(), v.view_mut());
+    let v = thin_product(Op::None, q.view(), thin_product(Op::Adjoint, b.view(), u.view()).view());
     Some(LowRank { u, v })
 }
 
@@ -71,6 +79,7 @@ fn row_space<T: Scalar>(a: &dyn Operator<T>, truncation: Truncation) -> Option<A
         let batch = BATCH * (1 + basis.rank() / (4 * BATCH));
         let mut samples = Array2::zeros((columns, batch));
         a.apply(Op::Adjoint, noise(rows, batch, &mut random).view(), samples.view_mut());
+        basis.project_out(samples.view_mut());
         let left_out = basis.absorb(&samples, |count| SAMPLING_SHARE * count as f64);
         if left_out >= WITNESSES || basis.rank() >= rows.min(columns) + WITNESSES || basis.rank() == columns {
             return Some(basis.to_matrix());

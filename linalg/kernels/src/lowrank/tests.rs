@@ -1,22 +1,12 @@
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array2, s};
 use num_complex::Complex64;
 
 use super::*;
 use crate::{Op, Scalar, gemm};
 
 struct Dense<T>(Array2<T>);
-
-impl<T: Scalar> Operator<T> for Dense<T> {
-    fn dim(&self) -> (usize, usize) {
-        self.0.dim()
-    }
-
-    fn apply(&self, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
-        gemm(T::one(), op, self.0.view(), Op::None, x, T::one(), y);
-    }
-}
 
 impl<T: Scalar> Entries<T> for Dense<T> {
     fn dim(&self) -> (usize, usize) {
@@ -48,10 +38,26 @@ fn smooth(row: usize, column: usize) -> f64 {
 
 fn both_methods_approximate<T: Scalar>(a: &Dense<T>, threshold: f64) {
     for seed in 0..20 {
-        let sampled = compress(a, within(threshold, seed)).unwrap();
+        let sampled = compress(&a.0, within(threshold, seed)).unwrap();
         assert!(error(a, &sampled) < 3.0 * threshold, "sampling errs by {:e}", error(a, &sampled));
         let crossed = cross_approximation(a, &[], within(threshold, seed)).unwrap();
         assert!(error(a, &crossed) < 10.0 * threshold, "crosses err by {:e}", error(a, &crossed));
+    }
+}
+
+#[test]
+fn thin_products_match_gemm_and_stay_inside_their_window() {
+    let numbers = |shift: usize| Array2::from_shape_fn((140, 140), |(i, j)| ((i * 7 + j * 3 + shift) % 11) as f64);
+    let (a, x) = (numbers(0), numbers(1));
+    for (rows, width) in (0..14).flat_map(|rows| (0..30).map(move |width| (rows, width))) {
+        for (op, depth) in [(Op::None, 5), (Op::Adjoint, 131), (Op::None, 0)] {
+            let (shape, [mut got, mut expected]) = (op.apply((rows, depth)), [(); 2].map(|()| Array2::ones((16, 32))));
+            let (a, x, window) =
+                (a.slice(s![..shape.0, ..shape.1]), x.slice(s![..depth, ..width]), s![1..=rows, 1..=width]);
+            add_thin_product(-2.0, op, a, x, got.slice_mut(window));
+            gemm(-2.0, op, a, Op::None, x, 1.0, expected.slice_mut(window));
+            assert_eq!(got, expected);
+        }
     }
 }
 
@@ -85,7 +91,7 @@ fn a_lone_entry_is_found_where_it_is_suspected() {
 fn exact_ranks_are_found_even_with_no_threshold() {
     for rank in [0, 1, 3, 14] {
         let entry = |(i, j)| (1..=rank).map(|k| ((i * k) as f64).sin() * ((j * k) as f64).cos()).sum::<f64>();
-        let result = compress(&Dense(Array2::from_shape_fn((90, 75), entry)), within(0.0, 1)).unwrap();
+        let result = compress(&Array2::from_shape_fn((90, 75), entry), within(0.0, 1)).unwrap();
         assert_eq!(result.rank(), rank);
         assert!(norm((result.u.t().dot(&result.u) - Array2::<f64>::eye(rank)).view()) < 1e-12);
     }
@@ -94,7 +100,7 @@ fn exact_ranks_are_found_even_with_no_threshold() {
 #[test]
 fn full_rank_is_refused() {
     let identity = Dense(Array2::<f64>::eye(64));
-    assert!(compress(&identity, within(1e-3, 0)).is_none());
+    assert!(compress(&identity.0, within(1e-3, 0)).is_none());
     let ones_and_identity = Dense(identity.0 + 1.0);
     let diagonal: Vec<_> = (0..64).map(|i| (i, i)).collect();
     assert!(cross_approximation(&ones_and_identity, &diagonal, within(1e-3, 0)).is_none());

@@ -1,15 +1,10 @@
 //! Loops over vectors, written so that the compiler vectorizes them for whatever [`vectorized`] finds.
 
+pub(super) use crate::dense::vectorized;
 use crate::{Real, Scalar};
 
 /// Independent partial sums in a reduction. Their number is fixed, so results do not depend on the processor.
 pub(super) const LANES: usize = 8;
-
-/// Runs `body`, which must be `#[inline(always)]`, compiled for the widest vectors of this processor.
-#[inline(always)]
-pub(super) fn vectorized<R>(body: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(body)
-}
 
 #[inline(always)]
 pub(super) fn square<T: Scalar>(x: T) -> f64 {

@@ -1,0 +1,139 @@
+//! Describing an H-matrix.
+
+use std::sync::Arc;
+
+use froth_core::Runtime;
+use froth_kernels::Scalar;
+use froth_partition::cluster::ClusterTree;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+
+use super::accuracy::{Accuracy, check_tolerance};
+use super::layout::Layout;
+use super::matrix::Problem;
+use super::source::{BlockFunction, Source};
+use super::{HMatrix, HMatrixError};
+
+/// The points, the entries and the settings of an H-matrix that is not yet assembled. Every rank gives the same.
+#[derive(Clone)]
+#[must_use = "nothing is computed until `assemble`"]
+pub struct Builder<T> {
+    points: Array2<f64>,
+    function: BlockFunction<T>,
+    is_hermitian: bool,
+    tolerance: f64,
+    leaf_size: usize,
+    admissibility: f64,
+    tile_size: Option<usize>,
+    sampled_rows: usize,
+}
+
+impl<T: Scalar> HMatrix<T> {
+    /// The matrix whose entry `(i, j)` is `entry(i, j)`. Row and column `i` belong to row `i` of `points`, which has 1 to
+    /// 3 columns.
+    pub fn from_entries(
+        points: ArrayView2<f64>,
+        entry: impl Fn(usize, usize) -> T + Send + Sync + 'static,
+    ) -> Builder<T> {
+        let function = move |rows: &[usize], columns: &[usize], out: &mut [T]| match *columns {
+            [column] => out.iter_mut().zip(rows).for_each(|(out, &row)| *out = entry(row, column)),
+            _ => {
+                for (out, &row) in out.chunks_exact_mut(columns.len()).zip(rows) {
+                    out.iter_mut().zip(columns).for_each(|(out, &column)| *out = entry(row, column));
+                }
+            }
+        };
+        Builder::new(points, Arc::new(function))
+    }
+
+    /// The same from `block(rows, columns, out)`, which sets `out[[i, j]]` to the entry `(rows[i], columns[j])`.
+    ///
+    /// `out` arrives zeroed and stored by rows. It is often a single row, column or entry.
+    pub fn from_blocks(
+        points: ArrayView2<f64>,
+        block: impl Fn(&[usize], &[usize], ArrayViewMut2<T>) + Send + Sync + 'static,
+    ) -> Builder<T> {
+        let function = move |rows: &[usize], columns: &[usize], out: &mut [T]| {
+            block(rows, columns, ArrayViewMut2::from_shape((rows.len(), columns.len()), out).expect("a whole block"));
+        };
+        Builder::new(points, Arc::new(function))
+    }
+}
+
+impl<T: Scalar> Builder<T> {
+    fn new(points: ArrayView2<f64>, function: BlockFunction<T>) -> Self {
+        Builder {
+            points: points.to_owned(),
+            function,
+            is_hermitian: false,
+            tolerance: 1e-6f64.max(1000.0 * T::EPSILON),
+            leaf_size: 192,
+            admissibility: 30.0,
+            tile_size: None,
+            sampled_rows: 128,
+        }
+    }
+
+    /// Declares the matrix Hermitian, or symmetric if it is real. Only half of it is stored, and Cholesky needs this.
+    pub fn hermitian(self) -> Self {
+        Builder { is_hermitian: true, ..self }
+    }
+
+    /// Sets the error of compression, relative to the diagonal entries: between 0 and 1. The default is 1e-6, or about
+    /// 1e-4 in single precision.
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Builder { tolerance, ..self }
+    }
+
+    /// Sets the most points in a cluster that is not divided: at least 2, and 192 by default.
+    pub fn leaf_size(self, leaf_size: usize) -> Self {
+        Builder { leaf_size, ..self }
+    }
+
+    /// Approximates the block of two clusters from a few of its entries when the smaller one's diameter is at most `eta`
+    /// times their distance. The default is 30. With 0, every entry between clusters of distinct points is evaluated.
+    pub fn admissibility(self, eta: f64) -> Self {
+        Builder { admissibility: eta, ..self }
+    }
+
+    /// Sets the most points on a side of a tile, the unit that ranks own. For the same tiles, results have the same bits
+    /// on any number of ranks. By default one rank has one tile, and each of several has about 16 rows of them.
+    pub fn tile_size(self, tile_size: usize) -> Self {
+        Builder { tile_size: Some(tile_size), ..self }
+    }
+
+    /// Sets the number of evenly spaced rows on which solves measure their residual: at least 1, and 128 by default.
+    pub fn sampled_rows(self, sampled_rows: usize) -> Self {
+        Builder { sampled_rows, ..self }
+    }
+
+    /// Computes the leaves, each on its owner, and waits for them.
+    pub fn assemble(self, rt: &Runtime) -> Result<HMatrix<T>, HMatrixError> {
+        self.check()?;
+        let tree = ClusterTree::new(self.points.view(), self.leaf_size)?;
+        let layout = Layout::new(&tree, self.admissibility, self.tile_size, rt.ranks());
+        let source = Source { function: self.function, tree };
+        let sizes = source.sizes()?;
+        if self.is_hermitian {
+            source.check_hermitian(self.tolerance, &sizes.diagonal)?;
+        }
+        let accuracy = Accuracy::new(self.tolerance, &source.tree, &sizes);
+        let problem = Problem { source, layout, is_hermitian: self.is_hermitian, sampled_rows: self.sampled_rows };
+        let matrix = HMatrix::assemble(rt, Arc::new(problem), accuracy);
+        rt.wait()?;
+        Ok(matrix)
+    }
+
+    fn check(&self) -> Result<(), HMatrixError> {
+        check_tolerance(self.tolerance)?;
+        let refusal = match self {
+            _ if self.leaf_size < 2 => format!("the leaf size must be at least 2, not {}", self.leaf_size),
+            _ if !(0.0..f64::INFINITY).contains(&self.admissibility) => {
+                format!("the admissibility must be finite and not negative, not {}", self.admissibility)
+            }
+            _ if self.tile_size == Some(0) => "the tile size must be at least 1".to_owned(),
+            _ if self.sampled_rows == 0 => "at least one row must be sampled".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(HMatrixError::Setting(refusal))
+    }
+}

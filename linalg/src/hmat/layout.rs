@@ -1,0 +1,108 @@
+//! Where the leaves and the vectors of an H-matrix live.
+//!
+//! One level of the block tree is a grid of tiles, which are dealt to a grid of ranks in turn. No leaf spans tiles.
+
+use std::sync::Arc;
+
+use froth_core::{Pack, Result, Runtime};
+use froth_kernels::Scalar;
+use froth_partition::cluster::{Admissibility, Block, ClusterTree};
+use froth_partition::{Matrix, Objects, Placement};
+use ndarray::{Array2, ArrayView2, Axis};
+
+use super::HMatrixError;
+use super::tasks::Leaves;
+use super::tasks::vectors::Vectors;
+
+/// The rank by which sizes and costs are estimated.
+pub(super) const TYPICAL_RANK: usize = 12;
+/// The rows of tiles for each row of ranks. Work gathers near the diagonal, and fewer leave ranks waiting for it.
+const TILES_PER_RANK: usize = 16;
+/// The vectors that go through the tree together.
+const PANEL: usize = 48;
+
+pub(super) struct Layout {
+    pub root: Arc<Block>,
+    leaves: Placement,
+    vectors: Placement,
+}
+
+impl Layout {
+    pub fn new(tree: &ClusterTree, eta: f64, tile_size: Option<usize>, ranks: usize) -> Layout {
+        // Tiles of one row are updated by each other, so the grid of ranks is tall rather than wide.
+        let (grid_columns, grid_rows) = Placement::squarest_grid(ranks);
+        let tiles = match tile_size {
+            Some(size) => tree.order().len().div_ceil(size),
+            None if ranks == 1 => 1,
+            None => TILES_PER_RANK * grid_rows,
+        };
+        let level = tiles.next_power_of_two().ilog2().min(tree.depth());
+        let root = Block::root(tree, Admissibility::standard(eta).from_level(level));
+        let owner = move |row: usize, column: usize| row % grid_rows + column % grid_columns * grid_rows;
+
+        let mut tiles = vec![&root];
+        (0..level).for_each(|_| tiles = tiles.iter().flat_map(|block| block.children()).collect());
+        let owners: Vec<_> =
+            tiles.iter().map(|tile| owner(tile.clusters().0.position(), tile.clusters().1.position())).collect();
+        let leaf_borders = borders(tiles.iter().map(|tile| tile.leaves().end));
+        let leaves = Placement::single().row_borders(leaf_borders).owners(move |tile, _, _| owners[tile]);
+        let point_borders = borders(tree.level(level).map(|cluster| tree.range(cluster).end));
+        let vectors = Placement::single().column_borders(point_borders).owners(move |_, tile, _| owner(tile, tile));
+        Layout { root, leaves, vectors }
+    }
+
+    /// A default value with each leaf. `bytes` estimates the size that it will have.
+    pub fn per_leaf<U: Pack + Default>(&self, rt: &Runtime, bytes: impl Fn(&Block) -> usize) -> Objects<U> {
+        let bytes: Vec<_> = self.root.leaf_blocks().map(bytes).collect();
+        Objects::from_fn(rt, bytes.len(), self.leaves.clone(), |leaf| bytes[leaf], |_| U::default())
+    }
+
+    /// Leaves of zeros.
+    pub fn leaves<T: Scalar>(&self, rt: &Runtime) -> Leaves<T> {
+        self.per_leaf(rt, |block| TYPICAL_RANK * block.leaf_sides() * size_of::<T>())
+    }
+
+    /// The columns of `x` in panels, with their rows in `order`.
+    #[track_caller]
+    pub fn scatter<T: Scalar>(
+        &self,
+        rt: &Runtime,
+        order: &[usize],
+        x: ArrayView2<T>,
+    ) -> Result<Vec<Vectors<T>>, HMatrixError> {
+        check_vectors(order.len(), x)?;
+        let panels = x.axis_chunks_iter(Axis(1), PANEL).map(|panel| {
+            let sorted = Array2::from_shape_fn(panel.dim(), |(position, column)| panel[[order[position], column]]);
+            Matrix::placed(rt, sorted.reversed_axes(), self.vectors.clone())
+        });
+        Ok(panels.collect())
+    }
+
+    /// Undoes [`scatter`](Self::scatter), on every rank.
+    pub fn gather<T: Scalar>(order: &[usize], panels: Vec<Vectors<T>>) -> Result<Array2<T>> {
+        let mut x = Array2::zeros((order.len(), panels.iter().map(|panel| panel.dim().0).sum()));
+        for (mut to, panel) in x.axis_chunks_iter_mut(Axis(1), PANEL).zip(panels) {
+            let sorted = panel.into_array()?.reversed_axes();
+            sorted.indexed_iter().for_each(|((position, column), &entry)| to[[order[position], column]] = entry);
+        }
+        Ok(x)
+    }
+}
+
+fn borders(ends: impl Iterator<Item = usize>) -> Vec<usize> {
+    std::iter::once(0).chain(ends).collect()
+}
+
+/// `count` default values, dealt to the ranks in turn.
+pub(super) fn spread<U: Pack + Default>(rt: &Runtime, count: usize) -> Objects<U> {
+    Objects::placed(rt, (0..count).map(|_| U::default()).collect(), Placement::block_cyclic(1))
+}
+
+#[track_caller]
+pub(super) fn check_vectors<T: Scalar>(size: usize, x: ArrayView2<T>) -> Result<(), HMatrixError> {
+    assert!(x.nrows() == size, "the vectors have {} rows, and the matrix has {size}", x.nrows());
+    match x.indexed_iter().find(|(_, entry)| !entry.is_finite()) {
+        Some(((row, column), _)) => Err(HMatrixError::VectorNotFinite { row, column }),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,45 @@
+//! Hierarchical matrices: dense matrices over points, stored, multiplied and factored in nearly linear time.
+//!
+//! ```
+//! use froth_core::Runtime;
+//! use froth_linalg::hmat::HMatrix;
+//! use ndarray::Array2;
+//!
+//! # fn main() -> froth_core::Result<()> {
+//! let rt = Runtime::new()?;
+//! let points = Array2::from_shape_fn((2000, 1), |(i, _)| i as f64);
+//! let covariance = |i: usize, j: usize| (-(i.abs_diff(j) as f64) / 100.0).exp();
+//! let factors = HMatrix::from_entries(points.view(), covariance).hermitian().assemble(&rt)?.cholesky(&rt)?;
+//! let solution = factors.solve(&rt, Array2::ones((2000, 1)).view())?;
+//! assert!(solution.residual < 1e-6);
+//! # Ok(())
+//! # }
+//! ```
+
+mod accuracy;
+mod builder;
+mod cursor;
+mod eliminate;
+mod error;
+mod factors;
+mod iterate;
+mod layout;
+mod leaf;
+mod matrix;
+mod residual;
+mod source;
+mod sum;
+mod summary;
+mod suspects;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+pub use builder::Builder;
+pub use error::HMatrixError;
+pub use factors::Factors;
+pub use froth_partition::cluster::ClusterError;
+pub use matrix::HMatrix;
+pub use residual::Solution;
+
+pub use crate::krylov::Stop;

@@ -1,0 +1,89 @@
+//! Judging a solution by the exact entries, on sampled rows.
+
+use std::sync::Arc;
+
+use froth_core::{Failure, Runtime};
+use froth_kernels::lowrank::add_thin_product;
+use froth_kernels::{Op, Real, Scalar};
+use ndarray::{Array2, ArrayView2, Axis};
+
+use super::HMatrixError;
+use super::layout::spread;
+use super::matrix::Problem;
+
+/// The rows of one task.
+const ROWS: usize = 8;
+/// The columns evaluated at a time.
+const COLUMNS: usize = 1024;
+
+/// The result of a solve.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Solution<T> {
+    /// A column for each right-hand side.
+    pub x: Array2<T>,
+    /// The largest `‖A x - b‖ / ‖b‖` of any column. `A` is the exact matrix, and the norm is estimated from sampled rows.
+    pub residual: f64,
+    /// The most iterations of any column, or 0 for a direct solve.
+    pub iterations: usize,
+}
+
+impl<T: Scalar> Solution<T> {
+    pub(super) fn new(
+        rt: &Runtime,
+        problem: &Arc<Problem<T>>,
+        x: Array2<T>,
+        b: ArrayView2<T>,
+        iterations: usize,
+    ) -> Result<Self, HMatrixError> {
+        Ok(Solution { residual: residual(rt, problem, &x, b, problem.sampled_rows)?, x, iterations })
+    }
+}
+
+/// The residual of a [`Solution`], from `samples` evenly spaced rows. It is infinite where `x` is not finite.
+pub(super) fn residual<T: Scalar>(
+    rt: &Runtime,
+    problem: &Arc<Problem<T>>,
+    x: &Array2<T>,
+    b: ArrayView2<T>,
+    samples: usize,
+) -> Result<f64, HMatrixError> {
+    let (size, samples) = (x.nrows(), samples.min(x.nrows()));
+    let rows: Vec<_> = (0..samples).map(|sample| sample * size / samples).collect();
+    let (x, products) = (Arc::new(x.clone()), spread::<Vec<T>>(rt, samples.div_ceil(ROWS)));
+    for (index, rows) in rows.chunks(ROWS).enumerate() {
+        let (problem, rows, x) = (problem.clone(), rows.to_vec(), x.clone());
+        rt.spawn(products.part().slice(index..=index), move |_, product| {
+            product[0] = exact_product(&problem, &rows, x.view()).map_err(Failure::typed)?.into_iter().collect();
+            Ok(())
+        });
+    }
+    let products = Array2::from_shape_vec((samples, b.ncols()), products.into_vec()?.concat()).expect("a row a sample");
+    let errors = products - b.select(Axis(0), &rows);
+    let ratios = norms(errors.view()).into_iter().zip(norms(b)).map(|(error, norm)| match error / norm {
+        _ if error == 0.0 => 0.0,
+        ratio if ratio.is_nan() => f64::INFINITY,
+        ratio => ratio * (size as f64 / samples as f64).sqrt(),
+    });
+    Ok(ratios.fold(0.0, f64::max))
+}
+
+/// The norm of each column, whatever its scale.
+fn norms<T: Scalar>(a: ArrayView2<T>) -> Vec<f64> {
+    let size = |entry: &T| entry.abs().to_f64();
+    let units = a.fold_axis(Axis(0), f64::MIN_POSITIVE, |unit, entry| unit.max(size(entry)));
+    let mut squares = vec![0.0; a.ncols()];
+    for row in a.rows() {
+        squares.iter_mut().zip(row).zip(&units).for_each(|((sum, entry), unit)| *sum += (size(entry) / unit).powi(2));
+    }
+    squares.iter().zip(&units).map(|(sum, unit)| sum.sqrt() * unit).collect()
+}
+
+fn exact_product<T: Scalar>(problem: &Problem<T>, rows: &[usize], x: ArrayView2<T>) -> Result<Array2<T>, HMatrixError> {
+    let mut product = Array2::zeros((rows.len(), x.ncols()));
+    for (index, x) in x.axis_chunks_iter(Axis(0), COLUMNS).enumerate() {
+        let columns: Vec<_> = (index * COLUMNS..).take(x.nrows()).collect();
+        add_thin_product(T::one(), Op::None, problem.source.entries(rows, &columns)?.view(), x, product.view_mut());
+    }
+    Ok(product)
+}

@@ -1,0 +1,55 @@
+//! Where geometry says that a block may hold entries which random samples would miss.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use froth_kernels::lowrank::Entries;
+use froth_kernels::{Real, Scalar};
+use froth_partition::cluster::{Cluster, ClusterTree};
+
+use super::cursor::within;
+
+/// The most suspects for each row and each column of a block.
+const MAX_PER_LINE: usize = 64;
+
+/// Places in the block `a` of two clusters, the closest pair of points first.
+///
+/// They are the facing points of each sub-block. Where two leaves are close and yet their entries vanish, the kernel's
+/// reach is shorter than a leaf and its entries may be anywhere. Such a sub-block is evaluated whole, and all places
+/// in the rows and columns that have an entry are suspects.
+pub(super) fn suspects<T: Scalar>(
+    a: &impl Entries<T>,
+    tree: &ClusterTree,
+    (rows, columns): (Cluster, Cluster),
+    threshold: f64,
+) -> Vec<(usize, usize)> {
+    let (all_rows, all_columns) = (tree.range(rows), tree.range(columns));
+    let vanishes = |entry: T| entry.abs().to_f64() <= threshold / 100.0;
+    let (mut suspects, mut busy_rows, mut busy_columns) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for (rows, columns) in tree.sub_blocks(rows, columns) {
+        let (row, column) = tree.facing_points(rows, columns);
+        suspects.push((row - all_rows.start, column - all_columns.start));
+        if tree.are_separated(rows, columns) {
+            continue;
+        }
+        let (rows, columns) =
+            (within(tree.range(rows), all_rows.clone()), within(tree.range(columns), all_columns.clone()));
+        let fifth = |range: &Range<usize>, k: usize| range.start + k * range.len() / 5;
+        if (0..5).filter(|&k| vanishes(a.entry(fifth(&rows, k), fifth(&columns, 2 * k % 5)))).count() < 2 {
+            continue;
+        }
+        let mut entries = vec![T::zero(); rows.len() * columns.len()];
+        a.fill(rows.clone(), columns.clone(), &mut entries);
+        for (row, entries) in rows.zip(entries.chunks_exact(columns.len())) {
+            let mut busy = columns.clone().zip(entries).filter(|(_, entry)| !vanishes(**entry)).peekable();
+            busy_rows.extend(busy.peek().map(|_| row));
+            busy_columns.extend(busy.map(|(column, _)| column));
+        }
+    }
+    let step =
+        (busy_rows.len() * busy_columns.len()).div_ceil(MAX_PER_LINE * (all_rows.len() + all_columns.len())).max(1);
+    for (index, &row) in busy_rows.iter().enumerate() {
+        suspects.extend(busy_columns.iter().skip(index % step).step_by(step).map(|&column| (row, column)));
+    }
+    suspects
+}

@@ -1,0 +1,63 @@
+//! Work on each leaf by itself: assembling, copying, summing up.
+
+use std::sync::Arc;
+
+use froth_core::{Failure, In, InOut, Kind, Pack, Scope};
+use froth_kernels::Scalar;
+use froth_partition::Objects;
+use froth_partition::cluster::Block;
+
+use super::super::HMatrixError;
+use super::super::leaf::Leaf;
+use super::{Leaves, narrowed, weight};
+
+type Function<T, U> = Arc<dyn Fn(&Block, &Leaf<T>) -> Result<U, HMatrixError> + Send + Sync>;
+type Map<T, U> = Kind<(Function<T, U>, Arc<Block>, Option<In<Leaves<T>>>, InOut<Objects<U>>)>;
+
+const fn map<T: Scalar, U: Pack + Default>(name: &'static str) -> Map<T, U> {
+    Map::<T, U>::new(name).extent(|(_, block, ..)| block.rows().len()).cpu(|_, (function, block, from, to)| {
+        for (index, (block, to)) in block.leaf_blocks().zip(to).enumerate() {
+            *to = function(block, from.map_or(&Leaf::Zero, |from| &from[index])).map_err(Failure::typed)?;
+        }
+        Ok(())
+    })
+}
+
+/// Defines a function that submits `to[leaf] = function(block, from[leaf])` for the leaves of a block.
+macro_rules! for_each_leaf {
+    ($(#[$doc:meta])* $name:ident, operations_per_number: $operations:literal) => {
+        $(#[$doc])*
+        pub fn $name<T: Scalar, U: Pack + Default>(
+            scope: &Scope,
+            function: Function<T, U>,
+            block: Arc<Block>,
+            from: Option<In<Leaves<T>>>,
+            to: InOut<Objects<U>>,
+        ) {
+            let kind = &const {
+                map::<T, U>(concat!("h_", stringify!($name)))
+                    .cost(|(_, block, ..)| $operations * weight(block))
+                    .split(|s, (function, block, from, to)| {
+                        if block.is_leaf() {
+                            return s.decline();
+                        }
+                        for child in block.children() {
+                            let from = from.map(|from| narrowed(from, &block, child));
+                            $name(s, function.clone(), child.clone(), from, narrowed(to, &block, child));
+                        }
+                    })
+            };
+            scope.submit(kind, (function, block, from, to));
+        }
+    };
+}
+
+// They are separate kinds because their costs differ a thousandfold, and policies learn costs by kind.
+for_each_leaf!(
+    /// Makes leaves, from the user's function or from other leaves.
+    assemble, operations_per_number: 500.0
+);
+for_each_leaf!(
+    /// Looks at leaves without reading their entries.
+    summarize, operations_per_number: 0.1
+);
