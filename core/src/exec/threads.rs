@@ -153,6 +153,10 @@ fn idle(engine: &Engine, worker: &mut Worker, is_done: &impl Fn() -> bool) {
                 thread::yield_now();
                 continue;
             }
+            if worker.lane != SUBMITTER {
+                // This worker may have counted a child as finished only after its parent's end woke the submitter.
+                engine.sleep.wake_submitter();
+            }
             let prober = network.filter(|_| worker.lane == SUBMITTER);
             engine.sleep.sleep(worker.lane, prober.map(|_| SUSPICION), is_idle);
             if since.elapsed() > SUSPICION {
