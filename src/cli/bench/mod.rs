@@ -1,8 +1,12 @@
 //! `froth bench`: each benchmark times its operation alone, and checks its result.
 
+mod hmat;
+
 use super::{Report, Result, Session};
 
-commands!(Benchmark {});
+commands!(Benchmark {
+    Hmat(hmat::Hmat),
+});
 
 /// Time a generated problem, and check its result
 #[derive(clap::Args)]
