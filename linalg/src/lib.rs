@@ -4,4 +4,5 @@ pub use dense::{cholesky, lu, qr, solve};
 pub use froth_kernels::{Diagonal, NotPositiveDefinite, Op, Real, Scalar, Side, Singular, Triangle};
 pub mod dense;
 pub mod hmat;
+pub mod kernels;
 pub mod krylov;
