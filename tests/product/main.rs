@@ -2,6 +2,7 @@
 
 mod bem;
 mod command_line;
+mod dense;
 mod fuzz;
 mod matrix_files;
 mod solve;

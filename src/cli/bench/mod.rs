@@ -1,10 +1,15 @@
 //! `froth bench`: each benchmark times its operation alone, and checks its result.
 
+mod dense;
 mod hmat;
 
 use super::{Report, Result, Session};
 
 commands!(Benchmark {
+    Cholesky(dense::Cholesky),
+    Lu(dense::Lu),
+    Qr(dense::Qr),
+    Gemm(dense::Gemm),
     Hmat(hmat::Hmat),
 });
 

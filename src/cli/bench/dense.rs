@@ -1,0 +1,263 @@
+//! `froth bench cholesky|lu|qr|gemm`: one operation on a generated square matrix.
+//!
+//! Entries are a hash of their place, so any rank can make any of them, and a result is checked without a copy.
+
+use std::sync::Arc;
+
+use froth::linalg::{Op, dense, kernels};
+use froth::ndarray::{Array1, Axis, Zip};
+use froth::{In, MAX_BLOCKS, Matrix, Placement, Runtime, Tiles};
+
+use super::median;
+use crate::cli::options::positive;
+use crate::cli::{Error, Report, Result, Session};
+
+/// The largest residual that passes, up to size 8192. It grows with the size beyond that, as the error of LU does.
+const TOLERANCE: f64 = 1e-12;
+
+#[derive(clap::Args)]
+struct Problem {
+    /// Rows and columns of the matrix
+    #[arg(long, value_name = "N", value_parser = positive)]
+    size: usize,
+    /// Runs, of which the median is reported
+    #[arg(long, value_name = "R", value_parser = positive, default_value_t = 3)]
+    repeat: usize,
+}
+
+/// Cholesky factorization of a positive definite matrix
+#[derive(clap::Args)]
+pub struct Cholesky {
+    #[command(flatten)]
+    problem: Problem,
+}
+
+/// LU factorization with partial pivoting
+#[derive(clap::Args)]
+pub struct Lu {
+    #[command(flatten)]
+    problem: Problem,
+}
+
+/// Householder QR factorization
+#[derive(clap::Args)]
+pub struct Qr {
+    #[command(flatten)]
+    problem: Problem,
+}
+
+/// Product of two matrices
+#[derive(clap::Args)]
+pub struct Gemm {
+    #[command(flatten)]
+    problem: Problem,
+}
+
+impl Cholesky {
+    pub fn run(self, session: &Session) -> Result<Report> {
+        let mut run = Run::new(session, self.problem, 0.5)?;
+        let (rt, n, placement) = (run.rt, run.size, run.placement());
+        let entry = move |i, j| if i == j { n as f64 } else { random(i, j) };
+        let l = run
+            .time(|| dense::lower_from_fn(rt, n, placement.clone(), entry), |a| dense::cholesky(rt, a))?
+            .into_factor();
+
+        let blocks: Vec<_> =
+            l.part().input().blocks().into_iter().filter(|block| block.rows().end > block.cols().start).collect();
+        let (x, lower) = (run.probe(), |i, j, stored| if i >= j { stored } else { 0.0 });
+        let got = run.multiply(Op::None, &blocks, lower, &run.multiply(Op::Transpose, &blocks, lower, &x)?)?;
+        // A is the sum of this triangle and its transpose.
+        let half = move |i, j, _| {
+            if i > j {
+                entry(i, j)
+            } else if i == j {
+                entry(i, j) / 2.0
+            } else {
+                0.0
+            }
+        };
+        let want = run.multiply(Op::None, &blocks, half, &x)? + run.multiply(Op::Transpose, &blocks, half, &x)?;
+        run.report(1.0 / 3.0, &blocks, got, want)
+    }
+}
+
+impl Lu {
+    pub fn run(self, session: &Session) -> Result<Report> {
+        let mut run = Run::new(session, self.problem, 1.0)?;
+        let (rt, generate) = (run.rt, run.generator());
+        let factors = run.time(|| generate(0), |a| dense::lu(rt, a))?;
+
+        let (whole, x) = ([factors.factors().part().input()], run.probe());
+        let upper_x = run.multiply(Op::None, &whole, upper, &x)?;
+        let got = run.multiply(Op::None, &whole, |i, j, stored| if i > j { stored } else { 0.0 }, &upper_x)? + upper_x;
+        let want =
+            run.multiply(Op::None, &whole, |i, j, _| random(i, j), &x)?.select(Axis(0), &factors.permutation(rt)?);
+        run.report(2.0 / 3.0, &whole, got, want)
+    }
+}
+
+impl Qr {
+    pub fn run(self, session: &Session) -> Result<Report> {
+        let mut run = Run::new(session, self.problem, 1.0)?;
+        let (rt, generate) = (run.rt, run.generator());
+        let factors = run.time(|| generate(0), |a| dense::qr(rt, a))?;
+
+        let (whole, x) = ([factors.factors().part().input()], run.probe());
+        let got = Matrix::placed(rt, run.multiply(Op::None, &whole, upper, &x)?.insert_axis(Axis(1)), run.placement());
+        factors.apply_q(rt, Op::None, &got);
+        let want = run.multiply(Op::None, &whole, |i, j, _| random(i, j), &x)?;
+        run.report(4.0 / 3.0, &whole, got.into_array()?.remove_axis(Axis(1)), want)
+    }
+}
+
+impl Gemm {
+    pub fn run(self, session: &Session) -> Result<Report> {
+        let mut run = Run::new(session, self.problem, 3.0)?;
+        let (rt, n, generate) = (run.rt, run.size, run.generator());
+        let [_, _, c] = run.time(
+            || [0, n, 2 * n].map(&generate),
+            |[a, b, c]| {
+                dense::gemm(rt, 1.0, (Op::None, &a), (Op::None, &b), 0.0, &c);
+                [a, b, c]
+            },
+        )?;
+
+        let (whole, x) = ([c.part().input()], run.probe());
+        let b_x = run.multiply(Op::None, &whole, move |i, j, _| random(i, n + j), &x)?;
+        let want = run.multiply(Op::None, &whole, |i, j, _| random(i, j), &b_x)?;
+        run.report(2.0, &whole, run.multiply(Op::None, &whole, |_, _, stored| stored, &x)?, want)
+    }
+}
+
+fn upper(i: usize, j: usize, stored: f64) -> f64 {
+    if i <= j { stored } else { 0.0 }
+}
+
+fn mix(value: u64) -> u64 {
+    (0..3).fold(value, |hash, _| {
+        let hash = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        hash ^ hash >> 29
+    })
+}
+
+fn hash_of_place(i: usize, j: usize) -> u64 {
+    mix(((i as u64) << 32 | j as u64).wrapping_add(1))
+}
+
+/// Uniform in [-0.5, 0.5).
+fn random(i: usize, j: usize) -> f64 {
+    (hash_of_place(i, j) >> 11) as i64 as f64 / (1u64 << 53) as f64 - 0.5
+}
+
+struct Run<'a> {
+    session: &'a Session,
+    rt: &'a Runtime,
+    size: usize,
+    block: usize,
+    repeat: usize,
+    seconds: Vec<f64>,
+}
+
+impl<'a> Run<'a> {
+    /// Refuses a problem that cannot fit, given the square matrices' worth of memory that it takes.
+    fn new(session: &'a Session, Problem { size, repeat }: Problem, matrices: f64) -> Result<Self> {
+        let rt = session.runtime()?;
+        session.check_memory(format_args!("a matrix of size {size}"), matrices * 8.0 * (size as f64).powi(2))?;
+        let block = session.options.block.unwrap_or_else(|| dense::default_block(rt, size));
+        if size.div_ceil(block) > MAX_BLOCKS.isqrt() {
+            return Err(Error::usage(format!("--block {block} makes more than the limit of {MAX_BLOCKS} blocks")));
+        }
+        Ok(Self { session, rt, size, block, repeat, seconds: Vec::new() })
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::block_cyclic(self.block)
+    }
+
+    /// Makes the square of random entries that starts at a given column.
+    fn generator(&self) -> impl Fn(usize) -> Matrix + use<'a> {
+        let (rt, n, placement) = (self.rt, self.size, self.placement());
+        move |first| Matrix::from_fn(rt, (n, n), placement.clone(), move |i, j| random(i, first + j))
+    }
+
+    fn probe(&self) -> Array1<f64> {
+        Array1::from_shape_fn(self.size, |i| random(i, u32::MAX as usize))
+    }
+
+    /// Times `operation` on fresh input, and gives its last result.
+    fn time<I, O>(&mut self, input: impl Fn() -> I, operation: impl Fn(I) -> O) -> Result<O> {
+        loop {
+            self.session.stage(&format!("run {} of {}", self.seconds.len() + 1, self.repeat));
+            let input = input();
+            self.rt.wait()?;
+            let start = self.rt.elapsed();
+            let output = operation(input);
+            self.rt.wait()?;
+            self.seconds.push((self.rt.elapsed() - start).as_secs_f64());
+            if self.seconds.len() == self.repeat {
+                self.session.stage("checking");
+                return Ok(output);
+            }
+            // It is freed before the next input takes memory.
+            drop(output);
+            self.rt.wait()?;
+        }
+    }
+
+    /// `op(M) x`, where `M` is `entry(row, column, stored)` on `parts` and zero elsewhere.
+    ///
+    /// It uses plain loops, so that the kernels do not check themselves.
+    fn multiply(
+        &self,
+        op: Op,
+        parts: &[In<Matrix>],
+        entry: impl Fn(usize, usize, f64) -> f64 + Send + Sync + 'static,
+        x: &Array1<f64>,
+    ) -> Result<Array1<f64>> {
+        let x = Arc::new(x.to_vec());
+        let terms = dense::map_blocks(self.rt, parts.iter().copied(), move |rows, cols, block| {
+            let (first, len) = if op == Op::None { (rows.start, rows.len()) } else { (cols.start, cols.len()) };
+            let mut term = vec![0.0; len];
+            Zip::indexed(block.t()).for_each(|(j, i), &stored| {
+                let (i, j) = (rows.start + i, cols.start + j);
+                let (to, from) = op.apply((i, j));
+                term[to - first] += entry(i, j, stored) * x[from];
+            });
+            (first, term)
+        })?;
+        let mut product = vec![0.0; self.size];
+        for (first, term) in terms {
+            product[first..].iter_mut().zip(term).for_each(|(sum, term)| *sum += term);
+        }
+        Ok(product.into())
+    }
+
+    /// `got` and `want` are the probe's images under the result and under the input.
+    fn report(
+        &self,
+        flops_per_cube: f64,
+        result: &[In<Matrix>],
+        got: Array1<f64>,
+        want: Array1<f64>,
+    ) -> Result<Report> {
+        let residual = ((got - &want).pow2().sum() / want.pow2().sum()).sqrt();
+        let tolerance = TOLERANCE * (self.size as f64 / 8192.0).max(1.0);
+        if !(0.0..=tolerance).contains(&residual) {
+            return Err(Error::new(format!("the result is wrong: its residual is {residual:e}, above {tolerance:e}")));
+        }
+        let sums = dense::map_blocks(self.rt, result.iter().copied(), |rows, cols, block| {
+            let hash = |i, j, entry: f64| mix(hash_of_place(rows.start + i, cols.start + j) ^ entry.to_bits());
+            Zip::indexed(block.t()).fold(0, |sum: u64, (j, i), &entry| sum.wrapping_add(hash(i, j, entry)))
+        })?;
+        let seconds = median(self.seconds.clone());
+        Ok(Report::new()
+            .with("size", self.size)
+            .with("block", self.block)
+            .with("seconds", seconds)
+            .with_detail("min_seconds", self.seconds.iter().copied().fold(seconds, f64::min))
+            .with("gflops", flops_per_cube * (self.size as f64).powi(3) / seconds / 1e9)
+            .with("residual", residual)
+            .with("checksum", format!("{:016x}", sums.into_iter().fold(0, u64::wrapping_add)))
+            .with_detail("instruction_set", kernels::instruction_set()))
+    }
+}
