@@ -36,8 +36,8 @@ pub use region::MAX_EXTENT;
 pub use runtime::{Builder, Progress, Runtime, Stats};
 pub use sim::{Simulated, Simulation};
 pub use task::{
-    Args, Commute, Cpu, Cuda, In, InOut, IntoArgs, Kind, Local, MAX_DEPTH, Out, Part, Peek, Piece, Pieces, Scope,
-    Split, TaskBuilder, Value, mode,
+    Args, Commute, Cpu, Cuda, Dividable, Gathered, In, InOut, IntoArgs, Kind, Local, MAX_DEPTH, Operator, Out, Part,
+    Peek, Piece, Pieces, Reduce, Rows, Scope, Split, TaskBuilder, Value, mode,
 };
 pub use topology::Topology;
 pub use transport::launcher_rank;
@@ -48,5 +48,5 @@ pub mod internal {
     pub use crate::data::{AtomicStore, Cuts, DatumState, DenseStore, Grid, Owners, Store, Strided};
     pub use crate::region::Region;
     pub use crate::runtime::Registration;
-    pub use crate::task::{Claim, Datum, Fetch, Form, Site, Sites};
+    pub use crate::task::{Claim, Datum, Fetch, Form, Reducible, Site, Sites, Survey};
 }

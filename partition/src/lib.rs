@@ -2,14 +2,20 @@
 
 pub mod cluster;
 
+mod halo;
 mod matrix;
 mod objects;
+mod operators;
 mod placement;
+mod stencil;
 mod tiles;
 mod views;
 
+pub use halo::Halo;
 pub use matrix::{Element, Matrix};
 pub use objects::{Object, Objects};
+pub use operators::{Max, Min, Sum};
 pub use placement::Placement;
+pub use stencil::{Cell, Haloed};
 pub use tiles::Tiles;
 pub use views::{DeviceView, DeviceViewMut};

@@ -1,4 +1,4 @@
-//! The views that kernels get of matrices and objects: all the unsafe code of this package.
+//! The views that kernels get of matrices and objects.
 #![allow(unsafe_code)]
 
 use crate::{Element, Matrix, Object, Objects};
@@ -104,13 +104,15 @@ unsafe impl<T: Element> Datum for Matrix<T> {
 
 /// Objects stay on the host, where a CUDA kernel sees them while it enqueues.
 macro_rules! atomic_datum {
-    ($datum:ident, $view:ty, |$values:ident| $place:expr) => {
+    ($datum:ident, $is_array:literal, $view:ty, |$values:ident| $place:expr) => {
         // SAFETY: each view is of the values that the site gives, of the type that it checks.
         unsafe impl<T: Pack + Default> Datum for $datum<T> {
             type Ref<'a> = &'a $view;
             type Mut<'a> = &'a mut $view;
             type DeviceRef<'a> = &'a $view;
             type DeviceMut<'a> = &'a mut $view;
+
+            const IS_ARRAY: bool = $is_array;
 
             fn whole(&self) -> InOut<Self> {
                 self.part()
@@ -142,5 +144,5 @@ macro_rules! atomic_datum {
         }
     };
 }
-atomic_datum!(Object, T, |values| values[0]);
-atomic_datum!(Objects, [T], |values| values[..]);
+atomic_datum!(Object, false, T, |values| values[0]);
+atomic_datum!(Objects, true, [T], |values| values[..]);

@@ -14,7 +14,8 @@ pub struct AtomicStore {
     offsets: Vec<u64>,
 }
 
-struct Values<T>(Box<[UnsafeCell<T>]>);
+/// The values, and what makes one when it is freed.
+struct Values<T>(Box<[UnsafeCell<T>]>, fn() -> T);
 
 // SAFETY: the task graph keeps a writer of a value apart from all its other users, and `Pack` makes `T` Send and Sync.
 unsafe impl<T: Pack> Sync for Values<T> {}
@@ -52,18 +53,24 @@ impl<T: Pack + Default> AnyValues for Values<T> {
 
     unsafe fn reset(&self, range: Range<usize>) {
         // SAFETY: the caller promises that nothing else touches them.
-        unsafe { &mut *self.slice(range) }.fill_with(T::default);
+        unsafe { &mut *self.slice(range) }.fill_with(self.1);
     }
 }
 
 impl AtomicStore {
     /// Holds `values`. `bytes` estimates the packed size of each, and must be the same on every rank.
     pub fn new<T: Pack + Default>(values: impl IntoIterator<Item = T>, bytes: impl Fn(usize) -> usize) -> Self {
-        let values = Values(values.into_iter().map(UnsafeCell::new).collect());
+        let values = Values(values.into_iter().map(UnsafeCell::new).collect(), T::default);
         let mut offsets = Vec::with_capacity(values.0.len() + 1);
         offsets.push(0);
         (0..values.0.len()).for_each(|index| offsets.push(offsets[index] + bytes(index) as u64));
         Self { values: Box::new(values), offsets }
+    }
+
+    /// Holds one value, which is `blank()` at first and whenever it has been freed.
+    pub fn single<T: Pack + Default>(blank: fn() -> T) -> Self {
+        let values = Values(Box::new([UnsafeCell::new(blank())]), blank);
+        Self { values: Box::new(values), offsets: vec![0, size_of::<T>() as u64] }
     }
 
     /// Replaces `values` with those that a store packed.

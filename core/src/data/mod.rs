@@ -19,6 +19,7 @@ use crate::digest::Digest;
 use crate::error::Failure;
 use crate::region::Region;
 use std::fmt;
+use std::sync::Arc;
 
 /// Names a datum. Its low bits are the same on every rank; the high ones tell the runtimes of a process apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -69,6 +70,8 @@ pub struct DatumState {
     pub(crate) owners: Owners,
     pub(crate) store: Store,
     pub(crate) poison: Poison,
+    /// For the partial result of a reduction, the datum that the program reduces into.
+    pub(crate) stands_for: Option<Arc<DatumState>>,
 }
 
 impl DatumState {
@@ -78,7 +81,7 @@ impl DatumState {
             Store::Atomic(atomic) => grid.whole().dim() == (atomic.len(), 1),
         };
         assert!(fits, "the store was made for another shape");
-        Self { id, grid, owners, store, poison: Poison::default() }
+        Self { id, grid, owners, store, poison: Poison::default(), stands_for: None }
     }
 
     /// The blocks.

@@ -80,7 +80,7 @@ impl Planner {
     /// `home` is the rank where the task's parent begins.
     fn place(&mut self, task: Task, home: usize, top: &mut impl TopLevel) -> Result<()> {
         self.visited += 1;
-        let runner = runner(&task).unwrap_or(home);
+        let runner = task.runner().unwrap_or(home);
         let is_involved = runner == self.rank || task.parts().any(|access| owns_any(self.rank, access));
         let is_shared = is_involved && is_shared(&task);
         // A rank that prunes a bubble sees only these coarse writes, so all ranks cut at every level.
@@ -144,13 +144,6 @@ fn owns_any(rank: usize, access: &Access) -> bool {
 
 fn first_owner(access: &Access) -> usize {
     access.datum.first_owner(&access.region)
-}
-
-/// The rank where a task begins, unless it has no part.
-fn runner(task: &Task) -> Option<usize> {
-    let chosen = task.runs_on.map(|at| &task.accesses[at as usize]).filter(|access| !access.region.is_empty());
-    let first = || task.parts().min_by_key(|access| (!access.mode.writes(), access.form == Form::Halo));
-    chosen.or_else(first).map(first_owner)
 }
 
 /// Whether every rank involved splits the task at once.

@@ -229,6 +229,17 @@ impl Sink for Program {
             Err(error) => assert!(self.engine.fatal().is_some(), "{error}"),
         }
     }
+
+    fn temporary_id(&self, ahead: usize) -> DatumId {
+        DatumId::temporary(Digest::default().with_text("top level").with(self.steps.get()).with(ahead as u64))
+    }
+
+    fn release(&self, temporary: Arc<DatumState>) {
+        // If the job has ended, the next call that can return the error does.
+        if let Ok(Turn { mut planner, mut top }) = self.step("drop data", |digest| digest.with(temporary.id.number())) {
+            planner.release(&temporary, &mut top);
+        }
+    }
 }
 
 impl Drop for Program {

@@ -114,10 +114,8 @@ impl Split {
     #[track_caller]
     pub fn temporary<D, M: Mode>(&self, grid: Grid, store: Store, near: Part<D, M>) -> Arc<DatumState> {
         let owners = Owners::Single(self.owner_of(&near.claim(Form::Pieces)));
-        let mut temporaries = self.body.temporaries.borrow_mut();
-        let id = DatumId::temporary(self.body.place.digest().with(temporaries.len() as u64));
-        let datum = Arc::new(DatumState::new(id, grid, owners, store));
-        temporaries.push(datum.clone());
+        let datum = Arc::new(DatumState::new(self.body.temporary_id(0), grid, owners, store));
+        self.body.temporaries.borrow_mut().push(datum.clone());
         datum
     }
 }
@@ -132,6 +130,14 @@ impl Deref for Split {
 
 impl Sink for Body {
     fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str> {
+        if claim.reduction.is_some()
+            && let Some(partial) = self.accesses.iter().find(|access| {
+                access.datum.stands_for.as_ref().is_some_and(|total| total.id == claim.datum)
+                    && access.region.contains(&claim.region)
+            })
+        {
+            return Ok(partial.datum.clone());
+        }
         let held = self.accesses.iter().filter(|access| access.datum.id == claim.datum);
         let granting = held.clone().filter(|access| access.mode.grants(claim.mode));
         if let Some(access) = granting.clone().find(|access| access.region.contains(&claim.region)) {
@@ -163,5 +169,13 @@ impl Sink for Body {
         task.priority = task.priority.saturating_add(self.priority);
         task.depth = self.depth;
         children.push(task);
+    }
+
+    fn temporary_id(&self, ahead: usize) -> DatumId {
+        DatumId::temporary(self.place.digest().with((self.temporaries.borrow().len() + ahead) as u64))
+    }
+
+    fn release(&self, temporary: Arc<DatumState>) {
+        self.temporaries.borrow_mut().push(temporary);
     }
 }

@@ -57,6 +57,10 @@ impl<'a, A> Cpu<'a, A> {
         self.args
     }
 
+    pub(super) fn with_args<B>(&self, args: &'a B) -> Cpu<'a, B> {
+        Cpu { args, locals: self.locals }
+    }
+
     /// This worker's own `T`, as its last kernel left it: a workspace, say.
     pub fn local<T: Default + Send + 'static>(&self) -> Local<'a, T> {
         self.locals.borrow()
@@ -79,6 +83,10 @@ impl<'a, A> Cuda<'a, A> {
     /// The arguments as submitted: parts tell where in their data the views lie.
     pub fn args(&self) -> &'a A {
         self.args
+    }
+
+    pub(super) fn with_args<B>(&self, args: &'a B) -> Cuda<'a, B> {
+        Cuda { args, stream: self.stream }
     }
 
     /// The `CUstream`.

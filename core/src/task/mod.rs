@@ -3,22 +3,28 @@
 mod args;
 mod body;
 mod context;
+mod divide;
 mod job;
 mod kind;
 pub mod mode;
 mod part;
 mod record;
+mod reduce;
 mod scope;
 mod views;
+mod wrappers;
 
 pub use args::{Args, IntoArgs, Peek, Piece, Pieces, Value};
 pub use body::{MAX_DEPTH, Split};
 pub use context::{Cpu, Cuda, Local};
+pub use divide::{Dividable, Survey};
 pub use kind::Kind;
 pub use part::{Commute, In, InOut, Out, Part};
 pub use record::{Claim, Form};
+pub use reduce::{Operator, Reduce, Reducible};
 pub use scope::{Scope, TaskBuilder};
 pub use views::{Datum, Fetch, Site, Sites};
+pub use wrappers::{Gathered, Rows};
 
 pub(crate) use body::{Unrolled, unroll};
 pub(crate) use context::Locals;

@@ -83,6 +83,12 @@ impl<D, M: Mode> Part<D, M> {
         Self { region: Region::new(narrowed(self.rows(), rows), narrowed(self.cols(), cols)), ..self }
     }
 
+    /// What is left without this many rows and columns on each side.
+    #[track_caller]
+    pub fn interior(self, (rows, cols): (usize, usize)) -> Self {
+        self.submatrix(rows..self.nrows().saturating_sub(rows), cols..self.ncols().saturating_sub(cols))
+    }
+
     /// The same box, to be read.
     pub fn input(self) -> In<D>
     where
@@ -117,7 +123,7 @@ impl<D, M: Mode> Part<D, M> {
     #[doc(hidden)]
     #[inline]
     pub fn claim(&self, form: Form) -> Claim {
-        Claim { datum: self.datum, region: self.region, mode: M::USE, form }
+        Claim { datum: self.datum, region: self.region, mode: M::USE, form, reduction: None }
     }
 }
 

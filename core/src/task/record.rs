@@ -2,6 +2,7 @@
 
 use super::job::{Abilities, Job};
 use super::mode::Use;
+use super::reduce::Reduction;
 use crate::data::{DatumId, DatumState};
 use crate::digest::Digest;
 use crate::error::{Error, Failure, Origin};
@@ -30,6 +31,7 @@ pub struct Claim {
     pub(crate) region: Region,
     pub(crate) mode: Use,
     pub(crate) form: Form,
+    pub(crate) reduction: Option<&'static Reduction>,
 }
 
 /// A part of a recorded task. It keeps the datum alive.
@@ -185,6 +187,18 @@ impl Task {
 
     pub fn peeked(&self) -> impl Iterator<Item = &Access> + Clone {
         self.parts().filter(|access| access.form == Form::Peek)
+    }
+
+    /// The rank where it begins, unless it has no part.
+    pub fn runner(&self) -> Option<usize> {
+        self.runner_among(self.parts())
+    }
+
+    /// The same, if only `parts` had a say.
+    pub(super) fn runner_among<'a>(&'a self, parts: impl Iterator<Item = &'a Access>) -> Option<usize> {
+        let chosen = self.runs_on.map(|at| &self.accesses[at as usize]).filter(|access| !access.region.is_empty());
+        let first = || parts.min_by_key(|access| (!access.mode.writes(), access.form == Form::Halo));
+        chosen.or_else(first).map(|access| access.datum.first_owner(&access.region))
     }
 
     pub fn is_viewable(&self) -> bool {

@@ -2,8 +2,9 @@
 
 use super::job::{ClosureJob, Job, KindJob};
 use super::mode::Mode;
+use super::reduce::{self, Reductions};
 use super::{Access, Args, Claim, Cpu, Form, IntoArgs, Kind, Part, Task, Work};
-use crate::data::DatumState;
+use crate::data::{DatumId, DatumState};
 use crate::error::Failure;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -16,6 +17,12 @@ pub(crate) trait Sink {
     fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str>;
 
     fn accept(&self, task: Task);
+
+    /// A name for a temporary, when `ahead` others have been named and not released.
+    fn temporary_id(&self, ahead: usize) -> DatumId;
+
+    /// Frees a temporary after the tasks accepted so far.
+    fn release(&self, temporary: Arc<DatumState>);
 }
 
 /// A list of tasks in program order. A [`Runtime`](crate::Runtime) and a [`Split`](crate::Split) both dereference to one,
@@ -39,8 +46,9 @@ impl Scope {
     #[track_caller]
     pub fn task<A: Args>(&self, kind: &'static Kind<A>, args: impl IntoArgs<A>) -> TaskBuilder<'_> {
         let args = args.into_args();
-        let accesses = self.accesses(kind.name, &args);
-        self.prepare(Arc::new(KindJob { kind, args }), accesses)
+        let mut reductions = Vec::new();
+        let accesses = self.accesses(kind.name, &args, &mut reductions);
+        self.prepare(Arc::new(KindJob { kind, args }), accesses, reductions)
     }
 
     /// Submits a one-off task that runs `kernel` on a core.
@@ -49,8 +57,9 @@ impl Scope {
     where
         F: for<'a> FnOnce(&Cpu<'a, A>, A::View<'a>) -> Result<(), Failure> + Send + 'static,
     {
-        let accesses = self.accesses("closure", &args);
-        self.prepare(Arc::new(ClosureJob { args, closure: Mutex::new(Some(kernel)) }), accesses).submit();
+        let mut reductions = Vec::new();
+        let accesses = self.accesses("closure", &args, &mut reductions);
+        self.prepare(Arc::new(ClosureJob { args, closure: Mutex::new(Some(kernel)) }), accesses, reductions).submit();
     }
 
     /// Groups `parts` by the owner of their first element, as lists of indices in order of first appearance.
@@ -79,10 +88,15 @@ impl Scope {
     }
 
     #[track_caller]
-    fn accesses(&self, name: &str, args: &impl Args) -> SmallVec<[Access; 4]> {
+    fn accesses(&self, name: &str, args: &impl Args, reductions: &mut Reductions) -> SmallVec<[Access; 4]> {
         let (mut accesses, mut refused) = (SmallVec::new(), None);
         args.declare(&mut |claim| match self.sink.resolve(&claim) {
-            Ok(datum) => accesses.push(Access { datum, region: claim.region, mode: claim.mode, form: claim.form }),
+            Ok(datum) => {
+                if let Some(reduction) = claim.reduction {
+                    reductions.push((accesses.len(), reduction));
+                }
+                accesses.push(Access { datum, region: claim.region, mode: claim.mode, form: claim.form });
+            }
             Err(reason) => _ = refused.get_or_insert((accesses.len() + 1, claim, reason)),
         });
         if let Some((number, Claim { datum, region, .. }, reason)) = refused {
@@ -92,10 +106,10 @@ impl Scope {
     }
 
     #[track_caller]
-    fn prepare(&self, job: Arc<dyn Job>, accesses: SmallVec<[Access; 4]>) -> TaskBuilder<'_> {
+    fn prepare(&self, job: Arc<dyn Job>, accesses: SmallVec<[Access; 4]>, reductions: Reductions) -> TaskBuilder<'_> {
         let task = Task::new(Work::Job(job), accesses);
         check(&task);
-        TaskBuilder { scope: self, task }
+        TaskBuilder { scope: self, task, reductions }
     }
 }
 
@@ -130,6 +144,7 @@ fn check(task: &Task) {
 pub struct TaskBuilder<'a> {
     scope: &'a Scope,
     task: Task,
+    reductions: Reductions,
 }
 
 impl TaskBuilder<'_> {
@@ -151,6 +166,10 @@ impl TaskBuilder<'_> {
     /// Submits the task.
     #[inline]
     pub fn submit(self) {
-        self.scope.sink.accept(self.task);
+        if self.reductions.is_empty() {
+            self.scope.sink.accept(self.task);
+        } else {
+            reduce::submit(&*self.scope.sink, self.task, self.reductions);
+        }
     }
 }

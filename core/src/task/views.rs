@@ -17,6 +17,9 @@ pub unsafe trait Datum: Sized + 'static {
     type DeviceRef<'a>;
     type DeviceMut<'a>;
 
+    /// Whether a parallel loop cuts its parts.
+    const IS_ARRAY: bool = true;
+
     fn whole(&self) -> InOut<Self>;
 
     /// # Safety
