@@ -6,3 +6,4 @@ pub mod dense;
 pub mod hmat;
 pub mod kernels;
 pub mod krylov;
+pub mod sparse;

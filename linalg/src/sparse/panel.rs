@@ -1,0 +1,119 @@
+//! A block of rows in compressed form, and its product with dense columns.
+
+use std::ops::Range;
+
+use froth_core::Piece;
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, Zip, s};
+use serde::{Deserialize, Serialize};
+
+use crate::Scalar;
+
+/// Fetching this many unused rows of a vector is cheaper than another message.
+const LEAST_GAP: usize = 32;
+
+/// The most ranges that a block declares. Past it, the shortest gaps are fetched too.
+const MOST_RANGES: usize = 256;
+
+/// The most dense columns that one pass over the entries serves.
+const COLUMNS_PER_PASS: usize = 8;
+
+/// Compressed sparse rows.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Panel<T> {
+    /// Where each row begins, and where the last ends.
+    starts: Vec<u32>,
+    /// For each entry, its column's place in the panel's ranges, laid end to end.
+    places: Vec<u32>,
+    values: Vec<T>,
+}
+
+/// The rows of a dense operand that a panel needs, row-major.
+#[derive(Default)]
+pub(super) struct Operand<T>(Vec<T>);
+
+impl<T: Scalar> Panel<T> {
+    /// Takes rows whose entries begin at `starts`. Returns the ranges of columns that they use, too.
+    pub fn new(starts: Vec<u32>, entries: &[(u32, T)]) -> (Self, Vec<Range<usize>>) {
+        let ranges = covering_ranges(entries.iter().map(|&(column, _)| column).collect());
+        let firsts: Vec<_> =
+            ranges.iter().scan(0, |end, range| Some(std::mem::replace(end, *end + range.len()))).collect();
+        let place = |&(column, _): &(u32, T)| {
+            let at = ranges.partition_point(|range| range.end <= column as usize);
+            (firsts[at] + column as usize - ranges[at].start) as u32
+        };
+        let (places, values) = (entries.iter().map(place).collect(), entries.iter().map(|entry| entry.1).collect());
+        (Self { starts, places, values }, ranges)
+    }
+
+    /// Sets `y`, the box of the product that begins at `corner`. `x` has the pieces of each range.
+    pub fn multiply(
+        &self,
+        x: &[Vec<Piece<ArrayView2<T>>>],
+        corner: (usize, usize),
+        mut y: ArrayViewMut2<T>,
+        operand: &mut Operand<T>,
+    ) {
+        let rows = self.starts[corner.0..=corner.0 + y.nrows()].windows(2).map(|ends| {
+            let entries = ends[0] as usize..ends[1] as usize;
+            self.places[entries.clone()].iter().zip(&self.values[entries])
+        });
+        for (pass, mut out) in y.axis_chunks_iter_mut(Axis(1), COLUMNS_PER_PASS).enumerate() {
+            let (first, width) = (corner.1 + pass * COLUMNS_PER_PASS, out.ncols());
+            if width == 1 {
+                let x = operand.gather(x, first..first + 1, 1);
+                for (y, row) in out.column_mut(0).iter_mut().zip(rows.clone()) {
+                    *y = row.fold(T::zero(), |sum, (&place, &value)| sum + value * x[place as usize]);
+                }
+                continue;
+            }
+            let (x, _) = operand.gather(x, first..first + width, COLUMNS_PER_PASS).as_chunks::<COLUMNS_PER_PASS>();
+            for (y, row) in out.rows_mut().into_iter().zip(rows.clone()) {
+                let sums = row.fold([T::zero(); COLUMNS_PER_PASS], |sums, (&place, &value)| {
+                    std::array::from_fn(|k| sums[k] + value * x[place as usize][k])
+                });
+                y.into_iter().zip(sums).for_each(|(y, sum)| *y = sum);
+            }
+        }
+    }
+}
+
+impl<T: Scalar> Operand<T> {
+    /// Copies some columns of the ranges, into rows that are `stride` long.
+    fn gather(&mut self, ranges: &[Vec<Piece<ArrayView2<T>>>], cols: Range<usize>, stride: usize) -> &[T] {
+        let rows_of = |pieces: &[Piece<_>]| pieces[0].rows.start..pieces[pieces.len() - 1].rows.end;
+        let rows = ranges.iter().map(|pieces| rows_of(pieces).len()).sum::<usize>();
+        if self.0.len() < rows * stride {
+            self.0.resize(rows * stride, T::zero());
+        }
+        let mut copy =
+            ArrayViewMut2::from_shape((rows, stride), &mut self.0[..rows * stride]).expect("it is that long");
+        let mut done = 0;
+        for pieces in ranges {
+            let (range, left) = (rows_of(pieces), pieces[0].cols.start);
+            let cols = left + cols.start..left + cols.end;
+            for piece in pieces {
+                let top = done + piece.rows.start - range.start;
+                for j in cols.start.max(piece.cols.start)..cols.end.min(piece.cols.end) {
+                    Zip::from(copy.slice_mut(s![top..top + piece.rows.len(), j - cols.start]))
+                        .and(piece.view.column(j - piece.cols.start))
+                        .for_each(|to, &value| *to = value);
+                }
+            }
+            done += range.len();
+        }
+        &self.0[..rows * stride]
+    }
+}
+
+/// A few ranges that hold all of `columns`, and little else.
+fn covering_ranges(mut columns: Vec<u32>) -> Vec<Range<usize>> {
+    columns.sort_unstable();
+    let steps = columns.windows(2).map(|pair| (pair[1] - pair[0]) as usize);
+    let mut leaps: Vec<_> = steps.filter(|&step| step > LEAST_GAP).collect();
+    let longest_step = match leaps.len().checked_sub(MOST_RANGES) {
+        Some(excess) => *leaps.select_nth_unstable(excess).1,
+        None => LEAST_GAP,
+    };
+    let runs = columns.chunk_by(|a, b| (b - a) as usize <= longest_step);
+    runs.map(|run| run[0] as usize..run[run.len() - 1] as usize + 1).collect()
+}
