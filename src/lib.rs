@@ -37,9 +37,10 @@
 pub mod io;
 
 pub use froth_core::{
-    Args, Builder, Commute, Cpu, Cuda, Decision, Error, Failure, In, InOut, IntoArgs, Kind, Local, MAX_BLOCKS,
-    MAX_DEPTH, MAX_EXTENT, Offer, Out, Pack, Part, Peek, Piece, Pieces, Policy, Processor, Progress, Result, Runtime,
-    Scope, Simulated, Simulation, Split, SplitPolicy, Stats, TaskBuilder, Topology, Value, launcher_rank, mode,
+    Args, Builder, Commute, Cpu, Cuda, Decision, Dividable, Error, Failure, Gathered, In, InOut, IntoArgs, Kind, Local,
+    MAX_BLOCKS, MAX_DEPTH, MAX_EXTENT, Offer, Operator, Out, Pack, Part, Peek, Piece, Pieces, Policy, Processor,
+    Progress, Reduce, Result, Rows, Runtime, Scope, Simulated, Simulation, Split, SplitPolicy, Stats, TaskBuilder,
+    Topology, Value, launcher_rank, mode,
 };
 #[doc(inline)]
 pub use froth_linalg as linalg;
@@ -49,7 +50,8 @@ pub use {ndarray, num_complex};
 /// What most programs need: `use froth::prelude::*`.
 pub mod prelude {
     pub use crate::{
-        Commute, Decision, Failure, In, InOut, Kind, Matrix, Object, Objects, Offer, Out, Pack, Peek, Pieces,
-        Placement, Policy, Processor, Runtime, Scope, Split, SplitPolicy, Tiles, Value, linalg, ndarray,
+        Commute, Decision, Failure, Gathered, Halo, In, InOut, Kind, Matrix, Max, Min, Object, Objects, Offer,
+        Operator, Out, Pack, Peek, Pieces, Placement, Policy, Processor, Reduce, Rows, Runtime, Scope, Split,
+        SplitPolicy, Sum, Tiles, Value, linalg, ndarray,
     };
 }
