@@ -21,10 +21,15 @@ impl Counters {
         Self((0..lanes).map(|_| CachePadded::default()).collect())
     }
 
-    /// Wraps, so that adding a negated amount subtracts.
+    /// Wraps, so that adding a negated amount subtracts. Only the last lane may have several writers.
     #[inline]
     pub fn add(&self, lane: usize, count: Count, amount: u64) {
-        self.0[lane][count as usize].fetch_add(amount, Ordering::AcqRel);
+        let counter = &self.0[lane][count as usize];
+        if lane + 1 == self.0.len() {
+            counter.fetch_add(amount, Ordering::Release);
+        } else {
+            counter.store(counter.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Release);
+        }
     }
 
     pub fn sum(&self, count: Count) -> u64 {

@@ -3,9 +3,8 @@
 use crate::graph::{Node, Order};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use std::cmp;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -54,13 +53,41 @@ impl PartialEq for Item {
 
 impl Eq for Item {}
 
+/// A priority queue that is cheap when items come in order, as a program's mostly do.
+#[derive(Default)]
+struct Items {
+    in_order: VecDeque<Item>,
+    others: BinaryHeap<Item>,
+}
+
+impl Items {
+    fn len(&self) -> usize {
+        self.in_order.len() + self.others.len()
+    }
+
+    #[inline]
+    fn push(&mut self, item: Item) {
+        if self.in_order.back().is_none_or(|last| *last >= item) { self.in_order.push_back(item) } else { self.others.push(item) }
+    }
+
+    #[inline]
+    fn peek(&self) -> Option<&Item> {
+        self.in_order.front().max(self.others.peek())
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Item> {
+        if self.in_order.front() >= self.others.peek() { self.in_order.pop_front() } else { self.others.pop() }
+    }
+}
+
 const EMPTY: u64 = u64::MAX;
 
 /// The most items that a thief takes at once.
 const LOOT: usize = 32;
 
 struct Queue {
-    items: Mutex<BinaryHeap<Item>>,
+    items: Mutex<Items>,
     /// The summary of the first item's order, to be read without the lock.
     first: AtomicU64,
     /// The items that are not early offers. Written under the lock.
@@ -69,7 +96,7 @@ struct Queue {
 
 impl Queue {
     #[inline]
-    fn publish(&self, items: &BinaryHeap<Item>, ready_change: isize) {
+    fn publish(&self, items: &Items, ready_change: isize) {
         self.first.store(items.peek().map_or(EMPTY, |item| item.order.summary()), Relaxed);
         self.ready.store(self.ready.load(Relaxed).wrapping_add_signed(ready_change), Relaxed);
     }
@@ -114,15 +141,17 @@ impl Queues {
             let queue = &self.0[victim];
             let mut items = queue.items.lock();
             let Some(item) = items.pop() else { continue };
-            // Light tasks are stolen in bulk, or the thief would spend its time on the victim's lock.
-            let share = if victim == lane || thorough { 0 } else { (items.len() / 2).min(LOOT) };
-            let loot: SmallVec<[Item; LOOT]> = (0..share).filter_map(|_| items.pop()).collect();
-            let ready = loot.iter().chain([&item]).filter(|item| item.stage != Stage::Early).count();
-            queue.publish(&items, -(ready as isize));
-            drop(items);
-            if !loot.is_empty() {
-                self.push(lane, loot);
+            let mut ready = isize::from(item.stage != Stage::Early);
+            if victim == lane || thorough || items.len() < 2 {
+                queue.publish(&items, -ready);
+                return Some(item);
             }
+            // Light tasks are stolen in bulk, or the thief would spend its time on the victim's lock.
+            let loot: Vec<Item> = (0..(items.len() / 2).min(LOOT)).filter_map(|_| items.pop()).collect();
+            ready += loot.iter().filter(|item| item.stage != Stage::Early).count() as isize;
+            queue.publish(&items, -ready);
+            drop(items);
+            self.push(lane, loot);
             return Some(item);
         }
     }
@@ -137,9 +166,10 @@ impl Queues {
                 at -= items.len();
                 return None;
             }
-            let mut all = std::mem::take(&mut *items).into_vec();
-            let item = all.swap_remove(at);
-            *items = all.into();
+            let Items { in_order, others } = &mut *items;
+            in_order.extend(others.drain());
+            let item = in_order.swap_remove_back(at)?;
+            others.extend(in_order.drain(..));
             queue.publish(&items, -isize::from(item.stage != Stage::Early));
             Some(item)
         })

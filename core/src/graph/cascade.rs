@@ -1,8 +1,8 @@
 //! The graph's transitions: entering, splitting, starting and finishing a task, and all that follows from them.
 
-use super::node::{GUARD, Phase};
+use super::node::{Bubble, GUARD, Phase};
 use super::question::{Answer, Asker, Need, Predecessor, Question, Side};
-use super::table::{Role, Row};
+use super::table::{Conflict, Role};
 use super::{Node, Table};
 use crate::error::Error;
 use crate::sync::{AtomicU32, Ordering};
@@ -51,14 +51,11 @@ impl Cascade {
 
     /// Replaces a bubble, which is ready or claimed, with its children.
     pub fn split(&mut self, bubble: &Arc<Node>, children: Vec<Task>) {
-        let mut table = Table::default();
-        if bubble.unanswered.load(Ordering::Acquire) != 0 {
-            for access in bubble.task.parts() {
-                let role = if access.mode.writes() { Role::Writer } else { Role::Source };
-                table.insert(access.datum.id, Row { region: access.region, task: None, role });
-            }
-        }
         let count = children.len();
+        let mut table = Table::for_children(count);
+        if bubble.unanswered.load(Ordering::Acquire) != 0 {
+            bubble.task.parts().for_each(|argument| table.open(argument));
+        }
         bubble.unfinished.fetch_add(count as u32, Ordering::Relaxed);
         for (index, task) in children.into_iter().enumerate() {
             self.append(&mut table, bubble.child(task, index, count));
@@ -93,11 +90,12 @@ impl Cascade {
     /// Puts a task under way, and the bubbles above it.
     #[inline]
     pub fn start(&mut self, node: &Node) {
-        let upwards = std::iter::successors(Some(node), |node| node.parent.as_deref());
-        for node in upwards.take_while(|node| !node.started.load(Ordering::Relaxed)) {
+        let mut next = Some(node);
+        while let Some(node) = next.filter(|node| !node.started.load(Ordering::Relaxed)) {
             let mut state = node.state.lock();
             node.started.store(true, Ordering::Relaxed);
-            self.tell_watchers(take(&mut state.watchers));
+            self.tell_watchers(&mut state.watchers);
+            next = node.parent.as_deref();
         }
     }
 
@@ -108,35 +106,26 @@ impl Cascade {
         self.settle();
     }
 
-    /// Collects all of a task's edges, and only then enters its own accesses in the table.
     #[inline]
     fn append(&mut self, table: &mut Table, node: Arc<Node>) {
-        let is_bubble = node.task.can.split;
+        if table.is_cluttered() {
+            table.sweep();
+        }
+        let (ticket, is_bubble) = (table.tasks.admit(node.clone()), node.task.can.split);
         let (mut waits, mut watches, mut predecessors) = (0, 0, Vec::new());
         for access in node.task.parts() {
             let (datum, need) = (access.datum.id, if access.mode.writes() { Need::Free } else { Need::Written });
-            table.conflicts(datum, &access.region, access.mode.into(), |row, region| {
+            table.append(ticket, is_bubble, access, |Conflict { task, writes, region }| {
                 let question = Question { need, datum, region };
-                if !self.ask_sibling(row.task.as_ref(), node.parent.as_ref(), question, || Asker::Task(node.clone())) {
+                if !self.ask_sibling(task, node.parent.as_ref(), question, || Asker::Task(node.clone())) {
                     return;
                 }
                 waits += 1;
                 if is_bubble {
-                    watches += u32::from(row.task.as_ref().is_some_and(|earlier| watch(earlier, &node)));
-                    predecessors.push(Predecessor {
-                        task: row.task.clone(),
-                        datum,
-                        region,
-                        writes: row.role != Role::Reader,
-                    });
+                    watches += u32::from(task.is_some_and(|earlier| watch(earlier, &node)));
+                    predecessors.push(Predecessor { task: task.cloned(), datum, region, writes });
                 }
             });
-        }
-        for access in node.task.parts() {
-            table.insert(
-                access.datum.id,
-                Row { region: access.region, task: Some(node.clone()), role: access.mode.into() },
-            );
         }
         if !predecessors.is_empty() {
             node.state.lock().bubble.as_mut().expect("it is a bubble").predecessors = predecessors;
@@ -173,23 +162,29 @@ impl Cascade {
         if node.is_finished() {
             return false;
         }
-        let Some(bubble) = &mut state.bubble else {
-            state.waiters.push(asker());
-            return true;
-        };
+        match &mut state.bubble {
+            Some(bubble) => self.ask_bubble(node, bubble, side, question, asker()),
+            None => {
+                state.waiters.push(asker());
+                true
+            }
+        }
+    }
+
+    fn ask_bubble(&mut self, node: &Arc<Node>, bubble: &mut Bubble, side: Side, question: Question, asker: Asker) -> bool {
         let table = match (side, &bubble.phase) {
             (Side::Entry, _) if bubble.ready => return false,
             (Side::Entry, _) => None,
             (Side::Exit, Phase::Split(table)) => Some(table),
             (Side::Exit, _) => {
-                bubble.pending.push((question, asker()));
+                bubble.pending.push((question, asker));
                 return true;
             }
         };
         if let Some(answer) = bubble.answers.get(&(side, question)) {
             return answer.subscribe(asker);
         }
-        let answer = Answer::awaited_by(asker());
+        let answer = Answer::awaited_by(asker);
         self.refinements.push(Refinement {
             bubble: node.clone(),
             question,
@@ -204,13 +199,8 @@ impl Cascade {
         let (mut waits, asker) = (0, || Asker::Answer(answer.clone()));
         if let Some(table) = table {
             let role = if question.need == Need::Free { Role::Writer } else { Role::Reader };
-            table.conflicts(question.datum, &question.region, role, |row, region| {
-                waits += u32::from(self.ask_sibling(
-                    row.task.as_ref(),
-                    Some(&bubble),
-                    Question { region, ..question },
-                    asker,
-                ));
+            table.conflicts(question.datum, &question.region, role, |Conflict { task, region, .. }| {
+                waits += u32::from(self.ask_sibling(task, Some(&bubble), Question { region, ..question }, asker));
             });
         } else {
             for Predecessor { task, region, .. } in predecessors_for(&bubble, &question) {
@@ -254,17 +244,18 @@ impl Cascade {
 
     #[inline]
     fn end(&mut self, node: &Node) {
-        let state = {
-            let mut state = node.state.lock();
-            node.started.store(true, Ordering::Relaxed);
-            node.finished.store(true, Ordering::Release);
-            take(&mut *state)
-        };
-        self.answered.extend(state.waiters);
-        if let Some(bubble) = state.bubble {
+        let mut state = node.state.lock();
+        node.started.store(true, Ordering::Relaxed);
+        node.finished.store(true, Ordering::Release);
+        while let Some(waiter) = state.waiters.pop() {
+            self.answered.push(waiter);
+        }
+        self.tell_watchers(&mut state.watchers);
+        let bubble = state.bubble.take();
+        drop(state);
+        if let Some(bubble) = bubble {
             self.answered.extend(bubble.pending.into_iter().map(|(_, asker)| asker));
         }
-        self.tell_watchers(state.watchers);
         self.finished += 1;
         match &node.parent {
             Some(parent) => self.close_one(parent),
@@ -273,8 +264,10 @@ impl Cascade {
     }
 
     #[inline]
-    fn tell_watchers(&mut self, watchers: Vec<Arc<Node>>) {
-        self.offers.extend(watchers.into_iter().filter(|watcher| count_down(&watcher.unstarted, 1)));
+    fn tell_watchers(&mut self, watchers: &mut Vec<Arc<Node>>) {
+        while let Some(watcher) = watchers.pop() {
+            self.offers.extend(count_down(&watcher.unstarted, 1).then_some(watcher));
+        }
     }
 
     #[inline]

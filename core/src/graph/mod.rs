@@ -6,9 +6,11 @@
 //!
 //! No thread holds two nodes' locks at once. Consequences go on the worklists of a [`Cascade`], never on the stack.
 
+mod box_index;
 mod cascade;
 mod node;
 mod question;
+mod slots;
 mod table;
 
 pub(crate) use cascade::Cascade;

@@ -56,7 +56,7 @@ pub(crate) struct Node {
 #[derive(Default)]
 pub(super) struct State {
     /// Those who wait for the end of a task that cannot split.
-    pub waiters: SmallVec<[Asker; 2]>,
+    pub waiters: SmallVec<[Asker; 4]>,
     /// Bubbles that wait for this task to be under way.
     pub watchers: Vec<Arc<Node>>,
     /// Present from a bubble's creation to its end.

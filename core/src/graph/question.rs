@@ -52,8 +52,8 @@ impl Answer {
     }
 
     /// Returns whether the asker has to wait.
-    pub fn subscribe(&self, asker: impl FnOnce() -> Asker) -> bool {
-        self.waiters.lock().as_mut().map(|waiters| waiters.push(asker())).is_some()
+    pub fn subscribe(&self, asker: Asker) -> bool {
+        self.waiters.lock().as_mut().map(|waiters| waiters.push(asker)).is_some()
     }
 }
 

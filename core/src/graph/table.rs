@@ -1,11 +1,13 @@
 //! Who last wrote, and who has since read, which boxes of a scope.
 
 use super::Node;
+use super::box_index::BoxIndex;
+use super::slots::{Slots, Ticket};
 use crate::data::DatumId;
 use crate::region::Region;
+use crate::task::Access;
 use crate::task::mode::Use;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,7 @@ pub(super) enum Role {
 }
 
 impl From<Use> for Role {
+    #[inline]
     fn from(mode: Use) -> Self {
         match mode {
             Use::Read => Self::Reader,
@@ -29,6 +32,7 @@ impl From<Use> for Role {
 }
 
 impl Role {
+    #[inline]
     fn follows(self, earlier: Self) -> bool {
         match self {
             Self::Reader | Self::Source => earlier != Self::Reader,
@@ -38,221 +42,172 @@ impl Role {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct Row {
-    pub region: Region,
+/// An earlier access that a later one must follow.
+pub(super) struct Conflict<'a> {
     /// `None` for the scope's entry.
-    pub task: Option<Arc<Node>>,
-    pub role: Role,
+    pub task: Option<&'a Arc<Node>>,
+    pub writes: bool,
+    /// The box that the two share.
+    pub region: Region,
 }
 
-impl Row {
-    #[inline]
-    fn is_live(&self) -> bool {
-        self.task.as_ref().is_none_or(|task| !task.is_finished())
-    }
+const END: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Row {
+    region: Region,
+    ticket: Ticket,
+    role: Role,
+    next: u32,
 }
 
-/// Rows that are scanned together. Readers stand apart, since there may be many and other readers ignore them.
+/// Linked lists of rows, in one arena. Each has a chain of writers and one of readers, which other readers ignore.
 #[derive(Default)]
-struct Bucket {
-    writers: SmallVec<[Row; 1]>,
-    readers: Vec<Row>,
+struct Lists {
+    rows: Vec<Row>,
+    heads: Vec<[u32; 2]>,
 }
 
-impl Bucket {
-    fn len(&self) -> usize {
-        self.writers.len() + self.readers.len()
+impl Lists {
+    #[inline]
+    fn push(&mut self, list: u32, row: Row) {
+        let head = &mut self.heads[list as usize][usize::from(row.role == Role::Reader)];
+        let next = std::mem::replace(head, self.rows.len() as u32);
+        self.rows.push(Row { next, ..row });
+    }
+
+    fn chain(&self, head: u32) -> impl Iterator<Item = &Row> {
+        std::iter::successors(self.rows.get(head as usize), |row| self.rows.get(row.next as usize))
     }
 
     #[inline]
-    fn push(&mut self, row: Row) {
-        if row.role != Role::Reader {
-            return self.writers.push(row);
-        }
-        if self.readers.len() == self.readers.capacity() && self.readers.len() >= 8 {
-            self.readers.retain(Row::is_live);
-            self.readers.reserve(self.readers.len());
-        }
-        self.readers.push(row);
-    }
-
-    #[inline]
-    fn visit(&self, region: &Region, role: Role, found: &mut impl FnMut(&Row, Region)) {
-        let readers = if role == Role::Reader { &[] } else { &self.readers[..] };
-        for row in self.writers.iter().chain(readers) {
-            if let Some(common) = row.region.intersection(region)
-                && role.follows(row.role)
-            {
-                found(row, common);
-            }
-        }
-    }
-
-    /// Takes `region` out of every row. What is left of a row stays in this bucket.
-    #[inline]
-    fn cut(&mut self, region: &Region) {
-        let mut rests = Vec::new();
-        let mut is_clear = |row: &Row| {
-            let overlaps = row.region.overlaps(region);
-            if overlaps && !region.contains(&row.region) && row.is_live() {
-                rests.extend(row.region.minus(region).into_iter().map(|region| Row { region, ..row.clone() }));
-            }
-            !overlaps
-        };
-        self.writers.retain(|row| is_clear(row));
-        self.readers.retain(is_clear);
-        rests.into_iter().for_each(|row| self.push(row));
-    }
-
-    fn sweep(&mut self) -> usize {
-        self.writers.retain(|row| row.is_live());
-        self.readers.retain(Row::is_live);
-        self.len()
-    }
-}
-
-/// The rows of one size class, each in the cell where it begins. Cells are as large as the rows, so a search looks at few.
-struct Level {
-    /// The base-2 logarithms of a cell's sides.
-    shifts: [u32; 2],
-    /// Whether any row reaches into the next cell, along each axis.
-    overhangs: [bool; 2],
-    cells: FxHashMap<[u32; 2], Bucket>,
-}
-
-impl Level {
-    /// The first and last cells that may hold a row which overlaps `region`, and whether it is cheaper to look at all.
-    #[inline]
-    fn reach(&self, region: &Region) -> ([u32; 2], [u32; 2], bool) {
-        let first =
-            [0, 1].map(|axis| (region.start[axis] >> self.shifts[axis]).saturating_sub(self.overhangs[axis].into()));
-        let last = [0, 1].map(|axis| (region.end[axis] - 1) >> self.shifts[axis]);
-        let cells = u64::from(last[0] - first[0] + 1) * u64::from(last[1] - first[1] + 1);
-        (first, last, cells > self.cells.len() as u64)
-    }
-}
-
-/// The rows of one datum: a flat list while they are few, then indexed by size and position.
-#[derive(Default)]
-struct Rows {
-    few: Bucket,
-    levels: Vec<Level>,
-}
-
-impl Rows {
-    const MOST_UNINDEXED: usize = 12;
-
-    #[inline]
-    fn visit(&self, region: &Region, role: Role, mut found: impl FnMut(&Row, Region)) {
-        self.few.visit(region, role, &mut found);
-        for level in &self.levels {
-            let (first, last, all) = level.reach(region);
-            if all {
-                level.cells.values().for_each(|bucket| bucket.visit(region, role, &mut found));
-                continue;
-            }
-            for i in first[0]..last[0] + 1 {
-                for bucket in (first[1]..last[1] + 1).filter_map(|j| level.cells.get(&[i, j])) {
-                    bucket.visit(region, role, &mut found);
+    fn visit(&self, list: u32, region: &Region, role: Role, mut found: impl FnMut(&Row, Region)) {
+        let [writers, readers] = self.heads[list as usize];
+        for head in [writers, if role == Role::Reader { END } else { readers }] {
+            let mut at = head;
+            while let Some(row) = self.rows.get(at as usize) {
+                if let Some(common) = row.region.intersection(region)
+                    && role.follows(row.role)
+                {
+                    found(row, common);
                 }
+                at = row.next;
             }
         }
     }
 
+    /// Takes `region` out of every row of a list.
     #[inline]
-    fn cut(&mut self, region: &Region) {
-        self.few.cut(region);
-        for level in &mut self.levels {
-            let (first, last, all) = level.reach(region);
-            if all {
-                level.cells.values_mut().for_each(|bucket| bucket.cut(region));
-                continue;
-            }
-            for i in first[0]..last[0] + 1 {
-                for j in first[1]..last[1] + 1 {
-                    level.cells.get_mut(&[i, j]).into_iter().for_each(|bucket| bucket.cut(region));
+    fn cut(&mut self, list: u32, region: &Region) {
+        for chain in 0..2 {
+            let mut at = std::mem::replace(&mut self.heads[list as usize][chain], END);
+            while let Some(row) = self.rows.get_mut(at as usize) {
+                let next = row.next;
+                if !row.region.overlaps(region) {
+                    row.next = std::mem::replace(&mut self.heads[list as usize][chain], at);
+                } else if !region.contains(&row.region) {
+                    let row = *row;
+                    row.region.minus(region).into_iter().for_each(|region| self.push(list, Row { region, ..row }));
                 }
+                at = next;
             }
         }
     }
 
+    /// As [`BoxIndex::home`], making the list if need be.
     #[inline]
-    fn push(&mut self, row: Row) {
-        if self.levels.is_empty() {
-            if self.few.len() < Self::MOST_UNINDEXED {
-                return self.few.push(row);
-            }
-            let Bucket { writers, readers } = std::mem::take(&mut self.few);
-            writers.into_iter().chain(readers).for_each(|row| self.index(row));
+    fn home(&mut self, index: &mut BoxIndex, region: &Region) -> (u32, bool) {
+        let home = index.home(region, self.heads.len() as u32);
+        if home.0 as usize == self.heads.len() {
+            self.heads.push([END; 2]);
         }
-        self.index(row);
-    }
-
-    #[inline]
-    fn index(&mut self, row: Row) {
-        let Region { start, end } = row.region;
-        let shifts = [0, 1].map(|axis| (end[axis] - start[axis]).next_power_of_two().trailing_zeros());
-        let at = self.levels.iter().position(|level| level.shifts == shifts).unwrap_or_else(|| {
-            self.levels.push(Level { shifts, overhangs: [false; 2], cells: FxHashMap::default() });
-            self.levels.len() - 1
-        });
-        let (level, cell) = (&mut self.levels[at], [0, 1].map(|axis| start[axis] >> shifts[axis]));
-        (0..2).for_each(|axis| level.overhangs[axis] |= (end[axis] - 1) >> shifts[axis] != cell[axis]);
-        level.cells.entry(cell).or_default().push(row);
-    }
-
-    fn sweep(&mut self) -> usize {
-        let mut left = self.few.sweep();
-        self.levels.retain_mut(|level| {
-            level.cells.retain(|_, bucket| {
-                left += bucket.sweep();
-                bucket.len() > 0
-            });
-            !level.cells.is_empty()
-        });
-        left
+        home
     }
 }
 
 /// The table of a scope. One thread builds it; a bubble's is then frozen and shared.
 #[derive(Default)]
 pub(crate) struct Table {
-    data: FxHashMap<DatumId, Rows>,
-    /// Rows added since finished tasks were last dropped, and rows left then.
-    added: usize,
+    pub(super) tasks: Slots,
+    data: FxHashMap<DatumId, BoxIndex>,
+    lists: Lists,
+    /// The rows that the last sweep left.
     kept: usize,
 }
 
 impl Table {
-    /// Calls `found` on each row that an access in `role` must follow, with the box that they share.
-    #[inline]
-    pub(super) fn conflicts(&self, datum: DatumId, region: &Region, role: Role, found: impl FnMut(&Row, Region)) {
-        if let Some(rows) = self.data.get(&datum) {
-            rows.visit(region, role, found);
-        }
+    pub(super) fn for_children(count: usize) -> Self {
+        let lists = Lists { rows: Vec::with_capacity(3 * count), heads: Vec::with_capacity(count) };
+        Self { tasks: Slots::with_capacity(count), data: FxHashMap::default(), lists, kept: 2 * count }
     }
 
-    #[inline]
-    pub(super) fn insert(&mut self, datum: DatumId, row: Row) {
-        let rows = self.data.entry(datum).or_default();
-        if row.role == Role::Writer {
-            rows.cut(&row.region);
-        }
-        rows.push(row);
-        self.added += 1;
-        if self.added > 4 * self.kept + 8192 {
-            self.sweep();
-        }
+    /// Makes the scope's entry the last writer of one of the bubble's arguments.
+    pub(super) fn open(&mut self, argument: &Access) {
+        let role = if argument.mode.writes() { Role::Writer } else { Role::Source };
+        self.insert(argument.datum.id, Row { region: argument.region, ticket: Ticket::ENTRY, role, next: END });
     }
 
-    /// Drops the finished tasks.
-    pub fn sweep(&mut self) {
-        (self.added, self.kept) = (0, 0);
-        self.data.retain(|_, rows| {
-            let left = rows.sweep();
-            self.kept += left;
-            left > 0
+    fn insert(&mut self, datum: DatumId, row: Row) {
+        let (home, _) = self.lists.home(self.data.entry(datum).or_default(), &row.region);
+        self.lists.push(home, row);
+    }
+
+    /// Calls `found` on what an access in `role` would have to follow, were it appended.
+    pub(super) fn conflicts(&self, datum: DatumId, region: &Region, role: Role, mut found: impl FnMut(Conflict)) {
+        let Some(index) = self.data.get(&datum) else { return };
+        index.near(region, |list| {
+            self.lists.visit(list, region, role, |row, region| {
+                let task = if row.ticket == Ticket::ENTRY { Some(None) } else { self.tasks.get(row.ticket).map(Some) };
+                task.into_iter().for_each(|task| found(Conflict { task, writes: row.role != Role::Reader, region }));
+            });
         });
+    }
+
+    /// Appends an access of the task last admitted, and calls `found` on what it must follow. A task's own accesses never
+    /// conflict, so they can go in one by one.
+    #[inline]
+    pub(super) fn append(&mut self, ticket: Ticket, is_bubble: bool, access: &Access, mut found: impl FnMut(Conflict)) {
+        let (Self { tasks, data, lists, .. }, region, role) = (self, &access.region, Role::from(access.mode));
+        let index = data.entry(access.datum.id).or_default();
+        let (home, is_alone) = lists.home(index, region);
+        let mut scan = |list| {
+            lists.visit(list, region, role, |row, region| {
+                let task = if row.ticket == Ticket::ENTRY { Some(None) } else { tasks.get_to_ask(row.ticket, is_bubble).map(Some) };
+                if let Some(task) = task {
+                    found(Conflict { task, writes: row.role != Role::Reader, region });
+                }
+            });
+            if role == Role::Writer {
+                lists.cut(list, region);
+            }
+        };
+        if is_alone {
+            scan(home);
+        } else {
+            index.near(region, scan);
+        }
+        lists.push(home, Row { region: *region, ticket, role, next: END });
+    }
+
+    /// Whether enough rows are dead to pay for a [`sweep`](Self::sweep).
+    #[inline]
+    pub(super) fn is_cluttered(&self) -> bool {
+        self.lists.rows.len() > 8 * self.kept + 4096
+    }
+
+    /// Rebuilds the table without its finished tasks, or the rows that were cut.
+    pub fn sweep(&mut self) {
+        self.tasks.drop_finished();
+        let mut live = Vec::new();
+        for (&datum, index) in &self.data {
+            let rows = index.lists().flat_map(|list| self.lists.heads[list as usize]).flat_map(|head| self.lists.chain(head));
+            let rows = rows.filter(|row| row.ticket == Ticket::ENTRY || self.tasks.get(row.ticket).is_some());
+            live.extend(rows.map(|&row| (datum, row)));
+        }
+        self.data.clear();
+        self.lists.rows.clear();
+        self.lists.heads.clear();
+        self.kept = live.len();
+        live.into_iter().for_each(|(datum, row)| self.insert(datum, row));
     }
 }

@@ -141,6 +141,7 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    #[inline(always)]
     pub fn new(work: Work, accesses: SmallVec<[Access; 4]>) -> Self {
         let elements = || accesses.iter().map(|access| access.region.area() as f64).sum();
         let (can, cost) = match &work {

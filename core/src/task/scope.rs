@@ -44,6 +44,7 @@ impl Scope {
 
     /// Prepares a task, to be given options and then submitted.
     #[track_caller]
+    #[inline(always)]
     pub fn task<A: Args>(&self, kind: &'static Kind<A>, args: impl IntoArgs<A>) -> TaskBuilder<'_> {
         let args = args.into_args();
         let mut reductions = Vec::new();
@@ -88,6 +89,7 @@ impl Scope {
     }
 
     #[track_caller]
+    #[inline(always)]
     fn accesses(&self, name: &str, args: &impl Args, reductions: &mut Reductions) -> SmallVec<[Access; 4]> {
         let (mut accesses, mut refused) = (SmallVec::new(), None);
         args.declare(&mut |claim| match self.sink.resolve(&claim) {
@@ -106,6 +108,7 @@ impl Scope {
     }
 
     #[track_caller]
+    #[inline(always)]
     fn prepare(&self, job: Arc<dyn Job>, accesses: SmallVec<[Access; 4]>, reductions: Reductions) -> TaskBuilder<'_> {
         let task = Task::new(Work::Job(job), accesses);
         check(&task);
