@@ -18,6 +18,7 @@ pub struct Region {
 impl Region {
     /// The box of these rows and columns.
     #[track_caller]
+    #[inline]
     pub fn new(rows: Range<usize>, cols: Range<usize>) -> Self {
         assert!(rows.start <= rows.end && cols.start <= cols.end, "the box [{rows:?}, {cols:?}] runs backwards");
         assert!(rows.end.max(cols.end) <= MAX_EXTENT, "a datum has at most {MAX_EXTENT} rows or columns");
@@ -33,10 +34,11 @@ impl Region {
     /// The numbers of rows and of columns.
     #[inline]
     pub fn dim(&self) -> (usize, usize) {
-        (self.range(0).len(), self.range(1).len())
+        ((self.end[0] - self.start[0]) as usize, (self.end[1] - self.start[1]) as usize)
     }
 
     /// The number of indices.
+    #[inline]
     pub fn area(&self) -> usize {
         self.dim().0 * self.dim().1
     }
@@ -58,12 +60,24 @@ impl Region {
 
     #[inline]
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.intersection(other).is_some()
+        self.meets(other) && !self.is_empty() && !other.is_empty()
+    }
+
+    /// As `overlaps`, for two boxes that are not empty.
+    #[inline]
+    pub(crate) fn meets(&self, other: &Self) -> bool {
+        self.start[0] < other.end[0]
+            && other.start[0] < self.end[0]
+            && self.start[1] < other.end[1]
+            && other.start[1] < self.end[1]
     }
 
     #[inline]
     pub(crate) fn contains(&self, other: &Self) -> bool {
-        (0..2).all(|axis| self.start[axis] <= other.start[axis] && other.end[axis] <= self.end[axis])
+        self.start[0] <= other.start[0]
+            && other.end[0] <= self.end[0]
+            && self.start[1] <= other.start[1]
+            && other.end[1] <= self.end[1]
     }
 
     /// What lies outside `other`. Columns are cut first, so that whole columns stay together.

@@ -3,12 +3,13 @@
 
 use crate::error::Failure;
 use crate::pack::Pack;
-use std::any::Any;
+use std::any::TypeId;
 use std::cell::UnsafeCell;
 use std::ops::Range;
 
 /// The values of an atomic datum, with estimates of their packed sizes.
 pub struct AtomicStore {
+    element: TypeId,
     values: Box<dyn AnyValues>,
     /// The estimated bytes before each value, and after the last.
     offsets: Vec<u64>,
@@ -28,7 +29,7 @@ impl<T> Values<T> {
 }
 
 /// Each method needs what the [`AtomicStore`] method of the same name needs.
-trait AnyValues: Any + Send + Sync {
+trait AnyValues: Send + Sync {
     unsafe fn pack(&self, range: Range<usize>, out: &mut Vec<u8>);
     unsafe fn unpack(&self, range: Range<usize>, bytes: &[u8]) -> Result<(), Failure>;
     unsafe fn reset(&self, range: Range<usize>);
@@ -64,13 +65,13 @@ impl AtomicStore {
         let mut offsets = Vec::with_capacity(values.0.len() + 1);
         offsets.push(0);
         (0..values.0.len()).for_each(|index| offsets.push(offsets[index] + bytes(index) as u64));
-        Self { values: Box::new(values), offsets }
+        Self { element: TypeId::of::<T>(), values: Box::new(values), offsets }
     }
 
     /// Holds one value, which is `blank()` at first and whenever it has been freed.
     pub fn single<T: Pack + Default>(blank: fn() -> T) -> Self {
         let values = Values(Box::new([UnsafeCell::new(blank())]), blank);
-        Self { values: Box::new(values), offsets: vec![0, size_of::<T>() as u64] }
+        Self { element: TypeId::of::<T>(), values: Box::new(values), offsets: vec![0, size_of::<T>() as u64] }
     }
 
     /// Replaces `values` with those that a store packed.
@@ -94,8 +95,9 @@ impl AtomicStore {
 
     #[inline]
     pub(crate) fn slice<T: 'static>(&self, range: Range<usize>) -> *mut [T] {
-        let values: &dyn Any = &*self.values;
-        values.downcast_ref::<Values<T>>().expect("the part names a datum of another type").slice(range)
+        assert!(self.element == TypeId::of::<T>(), "the part names a datum of another type");
+        // SAFETY: `new` made `values` of that type. Asking `Any` would cost a call for each view.
+        unsafe { &*(&raw const *self.values).cast::<Values<T>>() }.slice(range)
     }
 
     /// # Safety

@@ -147,6 +147,7 @@ impl Grid {
     }
 
     /// All the indices.
+    #[inline]
     pub fn whole(&self) -> Region {
         self.whole
     }

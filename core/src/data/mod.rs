@@ -99,6 +99,7 @@ impl DatumState {
         self.owners.of(self.grid.position_of(region.start), &self.grid)
     }
 
+    #[inline]
     pub(crate) fn dense(&self) -> Option<&DenseStore> {
         match &self.store {
             Store::Dense(dense) => Some(dense),

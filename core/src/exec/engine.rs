@@ -119,7 +119,9 @@ impl Engine {
             network.expect(node.clone());
         }
         worker.cascade.enter(table, node);
-        self.dispatch(worker, false);
+        if !worker.cascade.ready.is_empty() || !worker.cascade.offers.is_empty() {
+            self.dispatch(worker, false);
+        }
     }
 
     #[inline]
@@ -152,7 +154,7 @@ impl Engine {
     /// Routes what the worker's cascade has released. With `keep`, the worker keeps one item if none queued is better.
     #[inline]
     pub(super) fn dispatch(&self, worker: &mut Worker, keep: bool) {
-        for node in worker.cascade.ready.drain(..) {
+        while let Some(node) = worker.cascade.ready.pop() {
             match (&node.task.work, &self.network) {
                 (Work::Send(_) | Work::Receive(_), Some(network)) => {
                     self.trace(|tracer| tracer.transfer_ready(&node.task));
@@ -161,8 +163,8 @@ impl Engine {
                 _ => worker.items.push(Item::new(node, Stage::Ready)),
             }
         }
-        for node in worker.cascade.offers.drain(..).filter(|node| node.is_claimable()) {
-            worker.items.push(Item::new(node, Stage::Early));
+        while let Some(node) = worker.cascade.offers.pop() {
+            worker.items.extend(node.is_claimable().then(|| Item::new(node, Stage::Early)));
         }
         if keep
             && worker.scramble.is_none()

@@ -67,7 +67,11 @@ impl Items {
 
     #[inline]
     fn push(&mut self, item: Item) {
-        if self.in_order.back().is_none_or(|last| *last >= item) { self.in_order.push_back(item) } else { self.others.push(item) }
+        if self.in_order.back().is_none_or(|last| *last >= item) {
+            self.in_order.push_back(item)
+        } else {
+            self.others.push(item)
+        }
     }
 
     #[inline]

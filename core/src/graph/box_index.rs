@@ -2,7 +2,6 @@
 
 use crate::region::Region;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 /// The boxes of one size class, each in the cell where it begins. Cells are as large as the boxes, so a search looks at few.
 struct Level {
@@ -13,6 +12,15 @@ struct Level {
     lists: FxHashMap<u64, u32>,
 }
 
+impl Level {
+    #[inline(never)]
+    fn add(&mut self, key: u64, list: u32) -> u32 {
+        self.lists.insert(key, list);
+        list
+    }
+}
+
+#[inline]
 fn key(i: u32, j: u32) -> u64 {
     u64::from(j) << 32 | u64::from(i)
 }
@@ -20,7 +28,7 @@ fn key(i: u32, j: u32) -> u64 {
 /// Maps boxes to the numbers of lists, which the caller keeps. What is left of a box after a cut may stay in its list.
 #[derive(Default)]
 pub(super) struct BoxIndex {
-    levels: SmallVec<[Level; 1]>,
+    levels: Vec<Level>,
 }
 
 impl BoxIndex {
@@ -39,7 +47,8 @@ impl BoxIndex {
             level.overhangs.0 |= (bottom - 1) >> shifts.0 != i;
             level.overhangs.1 |= (right - 1) >> shifts.1 != j;
         }
-        (*level.lists.entry(key(i, j)).or_insert(new), is_only_level && level.overhangs == (false, false))
+        let list = level.lists.get(&key(i, j)).copied().unwrap_or_else(|| level.add(key(i, j), new));
+        (list, is_only_level && level.overhangs == (false, false))
     }
 
     pub fn lists(&self) -> impl Iterator<Item = u32> {

@@ -6,7 +6,7 @@ use super::table::{Conflict, Role};
 use super::{Node, Table};
 use crate::error::Error;
 use crate::sync::{AtomicU32, Ordering};
-use crate::task::Task;
+use crate::task::{Access, Task};
 use std::mem::take;
 use std::sync::Arc;
 
@@ -33,6 +33,15 @@ struct Refinement {
     answer: Arc<Answer>,
     /// The bubble's table, for a question to its exit.
     table: Option<Arc<Table>>,
+}
+
+/// A new task's unanswered edges.
+#[derive(Default)]
+struct Edges {
+    waits: u32,
+    /// Those to tasks that are not under way.
+    watches: u32,
+    predecessors: Vec<Predecessor>,
 }
 
 /// Takes `amount` from a count, and returns whether that emptied it.
@@ -73,6 +82,8 @@ impl Cascade {
         }
         self.close_one(bubble);
         self.settle();
+        // They are taken from the end, and queues like them in program order.
+        self.ready.reverse();
     }
 
     /// Gives up the claim on a bubble whose split body declined, or failed.
@@ -112,21 +123,15 @@ impl Cascade {
             table.sweep();
         }
         let (ticket, is_bubble) = (table.tasks.admit(node.clone()), node.task.can.split);
-        let (mut waits, mut watches, mut predecessors) = (0, 0, Vec::new());
+        let (mut waits, mut edges) = (0, Edges::default());
         for access in node.task.parts() {
-            let (datum, need) = (access.datum.id, if access.mode.writes() { Need::Free } else { Need::Written });
-            table.append(ticket, is_bubble, access, |Conflict { task, writes, region }| {
-                let question = Question { need, datum, region };
-                if !self.ask_sibling(task, node.parent.as_ref(), question, || Asker::Task(node.clone())) {
-                    return;
-                }
-                waits += 1;
-                if is_bubble {
-                    watches += u32::from(task.is_some_and(|earlier| watch(earlier, &node)));
-                    predecessors.push(Predecessor { task: task.cloned(), datum, region, writes });
-                }
+            table.append(ticket, is_bubble, access, |conflict| match conflict.task {
+                Some(earlier) if !is_bubble && !earlier.task.can.split => waits += u32::from(follow(earlier, &node)),
+                _ => self.add_edge(&node, access, conflict, &mut edges),
             });
         }
+        let Edges { waits: others, watches, predecessors } = edges;
+        waits += others;
         if !predecessors.is_empty() {
             node.state.lock().bubble.as_mut().expect("it is a bubble").predecessors = predecessors;
         }
@@ -134,6 +139,26 @@ impl Cascade {
             self.make_ready(node);
         } else if is_bubble && count_down(&node.unstarted, GUARD - watches) {
             self.offers.push(node);
+        }
+    }
+
+    /// An edge from or to a bubble, or from the scope's entry.
+    fn add_edge(
+        &mut self,
+        node: &Arc<Node>,
+        access: &Access,
+        Conflict { task, writes, region }: Conflict,
+        edges: &mut Edges,
+    ) {
+        let Some(region) = region.intersection(&access.region) else { return };
+        let (datum, need) = (access.datum.id, if access.mode.writes() { Need::Free } else { Need::Written });
+        if self.ask_sibling(task, node.parent.as_ref(), Question { need, datum, region }, || Asker::Task(node.clone()))
+        {
+            edges.waits += 1;
+            if node.task.can.split {
+                edges.watches += u32::from(task.is_some_and(|earlier| watch(earlier, node)));
+                edges.predecessors.push(Predecessor { task: task.cloned(), datum, region, writes });
+            }
         }
     }
 
@@ -171,7 +196,14 @@ impl Cascade {
         }
     }
 
-    fn ask_bubble(&mut self, node: &Arc<Node>, bubble: &mut Bubble, side: Side, question: Question, asker: Asker) -> bool {
+    fn ask_bubble(
+        &mut self,
+        node: &Arc<Node>,
+        bubble: &mut Bubble,
+        side: Side,
+        question: Question,
+        asker: Asker,
+    ) -> bool {
         let table = match (side, &bubble.phase) {
             (Side::Entry, _) if bubble.ready => return false,
             (Side::Entry, _) => None,
@@ -200,6 +232,7 @@ impl Cascade {
         if let Some(table) = table {
             let role = if question.need == Need::Free { Role::Writer } else { Role::Reader };
             table.conflicts(question.datum, &question.region, role, |Conflict { task, region, .. }| {
+                let Some(region) = region.intersection(&question.region) else { return };
                 waits += u32::from(self.ask_sibling(task, Some(&bubble), Question { region, ..question }, asker));
             });
         } else {
@@ -248,7 +281,12 @@ impl Cascade {
         node.started.store(true, Ordering::Relaxed);
         node.finished.store(true, Ordering::Release);
         while let Some(waiter) = state.waiters.pop() {
-            self.answered.push(waiter);
+            match waiter {
+                Asker::Task(plain) if !plain.task.can.split => {
+                    self.ready.extend(count_down(&plain.unanswered, 1).then_some(plain))
+                }
+                other => self.answered.push(other),
+            }
         }
         self.tell_watchers(&mut state.watchers);
         let bubble = state.bubble.take();
@@ -288,6 +326,20 @@ impl Cascade {
             }
         }
     }
+}
+
+/// The common case of [`Cascade::ask`], where neither task can split and the question makes no difference.
+#[inline]
+fn follow(earlier: &Node, node: &Arc<Node>) -> bool {
+    if earlier.is_finished() {
+        return false;
+    }
+    let mut state = earlier.state.lock();
+    let waits = !earlier.is_finished();
+    if waits {
+        state.waiters.push(Asker::Task(node.clone()));
+    }
+    waits
 }
 
 /// Has `bubble` told when `earlier` is under way. Returns false if it already is.

@@ -47,8 +47,8 @@ pub(super) struct Conflict<'a> {
     /// `None` for the scope's entry.
     pub task: Option<&'a Arc<Node>>,
     pub writes: bool,
-    /// The box that the two share.
-    pub region: Region,
+    /// Its own box, which the later access overlaps.
+    pub region: &'a Region,
 }
 
 const END: u32 = u32::MAX;
@@ -81,36 +81,49 @@ impl Lists {
     }
 
     #[inline]
-    fn visit(&self, list: u32, region: &Region, role: Role, mut found: impl FnMut(&Row, Region)) {
-        let [writers, readers] = self.heads[list as usize];
-        for head in [writers, if role == Role::Reader { END } else { readers }] {
-            let mut at = head;
+    fn visit(&self, list: u32, region: &Region, role: Role, mut found: impl FnMut(&Row)) {
+        let [mut at, mut readers] = self.heads[list as usize];
+        loop {
             while let Some(row) = self.rows.get(at as usize) {
-                if let Some(common) = row.region.intersection(region)
-                    && role.follows(row.role)
-                {
-                    found(row, common);
+                if row.region.meets(region) && role.follows(row.role) {
+                    found(row);
                 }
                 at = row.next;
+            }
+            if role == Role::Reader || readers == END {
+                return;
+            }
+            at = std::mem::replace(&mut readers, END);
+        }
+    }
+
+    /// As `visit`, and a writer also takes `region` out of every row.
+    #[inline(always)]
+    fn supersede(&mut self, list: u32, region: &Region, role: Role, mut found: impl FnMut(&Row)) {
+        if role != Role::Writer {
+            return self.visit(list, region, role, found);
+        }
+        for mut at in std::mem::replace(&mut self.heads[list as usize], [END; 2]) {
+            while let Some(row) = self.rows.get(at as usize) {
+                let (this, meets) = (std::mem::replace(&mut at, row.next), row.region.meets(region));
+                if meets && role.follows(row.role) {
+                    found(row);
+                }
+                if !region.contains(&row.region) {
+                    self.keep_outside(list, this, region);
+                }
             }
         }
     }
 
-    /// Takes `region` out of every row of a list.
-    #[inline]
-    fn cut(&mut self, list: u32, region: &Region) {
-        for chain in 0..2 {
-            let mut at = std::mem::replace(&mut self.heads[list as usize][chain], END);
-            while let Some(row) = self.rows.get_mut(at as usize) {
-                let next = row.next;
-                if !row.region.overlaps(region) {
-                    row.next = std::mem::replace(&mut self.heads[list as usize][chain], at);
-                } else if !region.contains(&row.region) {
-                    let row = *row;
-                    row.region.minus(region).into_iter().for_each(|region| self.push(list, Row { region, ..row }));
-                }
-                at = next;
-            }
+    /// Links what lies outside `region`, of a row that has been unlinked.
+    fn keep_outside(&mut self, list: u32, at: u32, region: &Region) {
+        let row = self.rows[at as usize];
+        if row.region.meets(region) {
+            row.region.minus(region).into_iter().for_each(|region| self.push(list, Row { region, ..row }));
+        } else {
+            let head = &mut self.heads[list as usize][usize::from(row.role == Role::Reader)];
+            self.rows[at as usize].next = std::mem::replace(head, at);
         }
     }
 
@@ -125,11 +138,48 @@ impl Lists {
     }
 }
 
+/// The index of each datum. Parts mostly name the datum that the last one did.
+#[derive(Default)]
+struct Indices {
+    all: Vec<(DatumId, BoxIndex)>,
+    positions: FxHashMap<DatumId, usize>,
+    last: usize,
+}
+
+impl Indices {
+    fn get(&self, datum: DatumId) -> Option<&BoxIndex> {
+        self.positions.get(&datum).map(|&at| &self.all[at].1)
+    }
+
+    #[inline]
+    fn get_or_add(&mut self, datum: DatumId) -> &mut BoxIndex {
+        if self.all.get(self.last).is_none_or(|(last, _)| *last != datum) {
+            self.turn_to(datum);
+        }
+        &mut self.all[self.last].1
+    }
+
+    fn turn_to(&mut self, datum: DatumId) {
+        self.last = *self.positions.entry(datum).or_insert(self.all.len());
+        if self.last == self.all.len() {
+            self.all.push((datum, BoxIndex::default()));
+        }
+    }
+}
+
+#[inline(always)]
+fn ask(tasks: &mut Slots, row: &Row, is_bubble: bool, found: &mut impl FnMut(Conflict)) {
+    let task = if row.ticket == Ticket::ENTRY { None } else { tasks.get_to_ask(row.ticket, is_bubble) };
+    if task.is_some() || row.ticket == Ticket::ENTRY {
+        found(Conflict { task, writes: row.role != Role::Reader, region: &row.region });
+    }
+}
+
 /// The table of a scope. One thread builds it; a bubble's is then frozen and shared.
 #[derive(Default)]
 pub(crate) struct Table {
     pub(super) tasks: Slots,
-    data: FxHashMap<DatumId, BoxIndex>,
+    data: Indices,
     lists: Lists,
     /// The rows that the last sweep left.
     kept: usize,
@@ -138,7 +188,7 @@ pub(crate) struct Table {
 impl Table {
     pub(super) fn for_children(count: usize) -> Self {
         let lists = Lists { rows: Vec::with_capacity(3 * count), heads: Vec::with_capacity(count) };
-        Self { tasks: Slots::with_capacity(count), data: FxHashMap::default(), lists, kept: 2 * count }
+        Self { tasks: Slots::with_capacity(count), data: Indices::default(), lists, kept: 2 * count }
     }
 
     /// Makes the scope's entry the last writer of one of the bubble's arguments.
@@ -148,17 +198,18 @@ impl Table {
     }
 
     fn insert(&mut self, datum: DatumId, row: Row) {
-        let (home, _) = self.lists.home(self.data.entry(datum).or_default(), &row.region);
+        let (home, _) = self.lists.home(self.data.get_or_add(datum), &row.region);
         self.lists.push(home, row);
     }
 
     /// Calls `found` on what an access in `role` would have to follow, were it appended.
     pub(super) fn conflicts(&self, datum: DatumId, region: &Region, role: Role, mut found: impl FnMut(Conflict)) {
-        let Some(index) = self.data.get(&datum) else { return };
+        let Some(index) = self.data.get(datum) else { return };
         index.near(region, |list| {
-            self.lists.visit(list, region, role, |row, region| {
+            self.lists.visit(list, region, role, |row| {
                 let task = if row.ticket == Ticket::ENTRY { Some(None) } else { self.tasks.get(row.ticket).map(Some) };
-                task.into_iter().for_each(|task| found(Conflict { task, writes: row.role != Role::Reader, region }));
+                task.into_iter()
+                    .for_each(|task| found(Conflict { task, writes: row.role != Role::Reader, region: &row.region }));
             });
         });
     }
@@ -168,23 +219,13 @@ impl Table {
     #[inline]
     pub(super) fn append(&mut self, ticket: Ticket, is_bubble: bool, access: &Access, mut found: impl FnMut(Conflict)) {
         let (Self { tasks, data, lists, .. }, region, role) = (self, &access.region, Role::from(access.mode));
-        let index = data.entry(access.datum.id).or_default();
+        let index = data.get_or_add(access.datum.id);
         let (home, is_alone) = lists.home(index, region);
-        let mut scan = |list| {
-            lists.visit(list, region, role, |row, region| {
-                let task = if row.ticket == Ticket::ENTRY { Some(None) } else { tasks.get_to_ask(row.ticket, is_bubble).map(Some) };
-                if let Some(task) = task {
-                    found(Conflict { task, writes: row.role != Role::Reader, region });
-                }
-            });
-            if role == Role::Writer {
-                lists.cut(list, region);
-            }
-        };
         if is_alone {
-            scan(home);
+            lists.supersede(home, region, role, |row| ask(tasks, row, is_bubble, &mut found));
         } else {
-            index.near(region, scan);
+            index
+                .near(region, |list| lists.supersede(list, region, role, |row| ask(tasks, row, is_bubble, &mut found)));
         }
         lists.push(home, Row { region: *region, ticket, role, next: END });
     }
@@ -192,19 +233,27 @@ impl Table {
     /// Whether enough rows are dead to pay for a [`sweep`](Self::sweep).
     #[inline]
     pub(super) fn is_cluttered(&self) -> bool {
-        self.lists.rows.len() > 8 * self.kept + 4096
+        self.lists.rows.len() > 8 * self.kept + 8192
     }
 
-    /// Rebuilds the table without its finished tasks, or the rows that were cut.
-    pub fn sweep(&mut self) {
+    /// Lets go of the finished tasks, and so of their arguments.
+    pub fn drop_finished(&mut self) {
         self.tasks.drop_finished();
+        self.sweep();
+    }
+
+    /// Rebuilds the table without the rows that were cut, or whose tasks have finished.
+    pub(super) fn sweep(&mut self) {
         let mut live = Vec::new();
-        for (&datum, index) in &self.data {
-            let rows = index.lists().flat_map(|list| self.lists.heads[list as usize]).flat_map(|head| self.lists.chain(head));
-            let rows = rows.filter(|row| row.ticket == Ticket::ENTRY || self.tasks.get(row.ticket).is_some());
-            live.extend(rows.map(|&row| (datum, row)));
+        for (datum, index) in &self.data.all {
+            let rows =
+                index.lists().flat_map(|list| self.lists.heads[list as usize]).flat_map(|head| self.lists.chain(head));
+            let rows = rows.filter(|row| {
+                row.ticket == Ticket::ENTRY || self.tasks.get(row.ticket).is_some_and(|task| !task.is_finished())
+            });
+            live.extend(rows.map(|&row| (*datum, row)));
         }
-        self.data.clear();
+        self.data = Indices::default();
         self.lists.rows.clear();
         self.lists.heads.clear();
         self.kept = live.len();

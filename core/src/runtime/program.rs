@@ -184,7 +184,7 @@ impl Program {
         self.engine.sample_live();
         self.engine.trace(|tracer| tracer.waits_for(None));
         turn.top.block(&Until::LiveAtMost(0))?;
-        turn.top.graph.table.sweep();
+        turn.top.graph.table.drop_finished();
         Ok(turn)
     }
 

@@ -44,6 +44,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    #[inline]
     pub fn conflicts_with(&self, other: &Self) -> bool {
         self.datum.id == other.datum.id
             && (self.mode.writes() || other.mode.writes())
@@ -55,6 +56,7 @@ impl Access {
     }
 
     /// Whether a kernel can be given this part.
+    #[inline]
     pub fn is_viewable(&self) -> bool {
         self.form != Form::Plain || self.datum.dense().is_none() || !self.spans_blocks()
     }

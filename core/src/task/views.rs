@@ -86,7 +86,7 @@ impl<'a> Site<'a> {
     }
 
     /// The values of an atomic box, which are always on the host.
-    #[inline]
+    #[inline(always)]
     pub fn atomic<T: 'static>(&self) -> *mut [T] {
         match &self.datum.store {
             Store::Atomic(atomic) if self.region.is_empty() => atomic.slice(0..0),
