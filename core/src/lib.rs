@@ -5,15 +5,19 @@
 //! 1. `region`, `error`, `pack`, `digest`, `settings`, `topology`
 //! 2. `data`, `transport`
 //! 3. `task`
-//! 4. `graph`, `plan`, `policy`, `trace`
-//! 5. `net`, `exec`
-//! 6. `runtime`, `sim`
+//! 4. `graph`, `memory`, `plan`, `trace`
+//! 5. `device`, `model`, `policy`
+//! 6. `net`, `exec`
+//! 7. `runtime`, `sim`
 
 mod data;
+mod device;
 mod digest;
 mod error;
 mod exec;
 mod graph;
+mod memory;
+mod model;
 mod net;
 mod pack;
 mod plan;

@@ -7,9 +7,6 @@ pub(crate) struct Settings {
     pub rank: usize,
     pub ranks: usize,
     pub workers: usize,
-    /// The most GPUs to use; `None` for this rank's share of those found.
-    #[allow(dead_code)]
-    pub gpus: Option<usize>,
     pub margin: usize,
     pub window: usize,
     /// The bytes of copies that a rank may hold from each other rank; `None` to fit it to the blocks.

@@ -23,12 +23,14 @@ pub struct Topology {
     pub cpus: Vec<usize>,
     /// Whether each worker thread is bound to one core.
     pub bound: bool,
+    /// The names of this rank's GPUs.
+    pub gpus: Vec<String>,
 }
 
 impl Topology {
     pub(crate) fn simulated(cores: usize) -> Self {
         let (host, cpus) = ("simulated".into(), (0..cores).collect());
-        Self { host, cores, numa_nodes: 1, ranks_on_host: 1, rank_on_host: 0, cpus, bound: false }
+        Self { host, cores, numa_nodes: 1, ranks_on_host: 1, rank_on_host: 0, cpus, bound: false, gpus: Vec::new() }
     }
 }
 
@@ -68,6 +70,7 @@ impl Binding {
             rank_on_host: on_host.iter().filter(|(other, _)| *other < rank).count(),
             cpus: cores.concat(),
             bound: binds,
+            gpus: Vec::new(),
         };
         (Self { cores, binds }, topology, workers)
     }

@@ -134,6 +134,10 @@ impl DenseStore {
         matches!(self.memory, Memory::Adopted { .. })
     }
 
+    pub(crate) fn is_row_major(&self) -> bool {
+        matches!(self.memory, Memory::Adopted { array, .. } if array.strides.0 != 1)
+    }
+
     /// The elements from one column of a block to the next: an odd number of cache lines when columns are long, so that
     /// they do not compete for the same cache sets.
     fn leading_dimension(&self, (rows, cols): (usize, usize)) -> usize {

@@ -20,6 +20,7 @@ use crate::error::Failure;
 use crate::region::Region;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 /// Names a datum. Its low bits are the same on every rank; the high ones tell the runtimes of a process apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -72,6 +73,8 @@ pub struct DatumState {
     pub(crate) poison: Poison,
     /// For the partial result of a reduction, the datum that the program reduces into.
     pub(crate) stands_for: Option<Arc<DatumState>>,
+    /// While it is 0, all of the datum is valid on the host, and nothing is being copied.
+    pub(crate) blocks_on_devices: AtomicUsize,
 }
 
 impl DatumState {
@@ -81,7 +84,15 @@ impl DatumState {
             Store::Atomic(atomic) => grid.whole().dim() == (atomic.len(), 1),
         };
         assert!(fits, "the store was made for another shape");
-        Self { id, grid, owners, store, poison: Poison::default(), stands_for: None }
+        Self {
+            id,
+            grid,
+            owners,
+            store,
+            poison: Poison::default(),
+            stands_for: None,
+            blocks_on_devices: AtomicUsize::new(0),
+        }
     }
 
     /// The blocks.

@@ -6,7 +6,7 @@ use super::queues::{Item, Stage};
 use super::{Engine, Running, Worker};
 use crate::error::{Error, Failure, guarded};
 use crate::graph::Node;
-use crate::policy::{Decision, Offer};
+use crate::policy::{Decision, Offer, Processor};
 use crate::task::{MAX_DEPTH, Task, unroll};
 use crate::trace::Tracer;
 use rand::Rng;
@@ -44,32 +44,46 @@ impl Engine {
             Stage::Ready if node.task.can.split => self.decide(worker, node, true),
             Stage::Ready => self.begin(worker, node, false),
             Stage::Run { inline } => self.begin(worker, node, inline),
+            Stage::Gpu => unreachable!("it goes from the exclusion straight to the GPUs' queue"),
         }
     }
 
-    /// The policy's decision, made possible: never `Whole` if the task cannot run whole, nor `Later` if it may not wait.
-    pub(super) fn consult(&self, task: &Task, ready: bool, may_wait: bool) -> Result<Decision, Error> {
-        let decision = guarded(|| Ok(self.policy.decide(&Offer { task, ready, may_wait, load: self })))
+    /// The policy's decision, made possible: never whole where the task cannot run, nor `Later` if it may not wait.
+    /// It is `WholeOn` only if a GPU `can_take` the task.
+    pub(super) fn consult(&self, task: &Task, ready: bool, may_wait: bool, can_take: bool) -> Result<Decision, Error> {
+        let offer = Offer { task, ready, may_wait, gpu_can_take: can_take, load: self };
+        let decision = guarded(|| Ok(self.policy.decide(&offer)))
             .map_err(|failure| task.error(Failure::new(format!("the split policy {failure}")), self.settings.rank))?;
         Ok(match decision {
-            Decision::Later if may_wait => Decision::Later,
-            Decision::Whole | Decision::Later if task.can.cpu && task.is_viewable() => Decision::Whole,
-            Decision::Inline => Decision::Inline,
+            Decision::Later if may_wait => decision,
+            Decision::Split | Decision::Inline => decision,
+            Decision::WholeOn(processor) if can_take && offer.can_run_on(processor) => decision,
+            _ if can_take || offer.can_run_on(Processor::Cpu) => Decision::Whole,
             _ => Decision::Split,
         })
     }
 
+    /// What to do with a ready task.
+    pub(super) fn decision(&self, node: &Node, may_wait: bool, can_take: bool) -> Result<Decision, Error> {
+        match node.failed_split() {
+            Some(Some(error)) => Err(error),
+            None if node.task.can.split => self.consult(&node.task, true, may_wait, can_take),
+            _ => Ok(Decision::Whole),
+        }
+    }
+
     fn offer_early(&self, worker: &mut Worker, node: Arc<Node>) -> Step {
         let may_split = node.is_claimable() && node.task.peeked().next().is_none();
+        let can_take = || self.devices.as_ref().is_some_and(|devices| devices.can_take(&node.task));
         if !may_split
-            || self.consult(&node.task, false, true).is_ok_and(|decision| decision != Decision::Split)
+            || self.consult(&node.task, false, true, can_take()).is_ok_and(|decision| decision != Decision::Split)
             || !node.claim()
         {
             return Step::Unrolled(0);
         }
         let began = self.trace(Tracer::now);
         match self.children(&node.task) {
-            Ok(Some(children)) => self.split(worker, &node, children, began),
+            Ok(Some(children)) => self.split(worker, &node, children, began, false),
             unsplit => {
                 worker.cascade.unclaim(node, unsplit.err());
                 self.dispatch(worker, true);
@@ -79,32 +93,37 @@ impl Engine {
     }
 
     fn decide(&self, worker: &mut Worker, node: Arc<Node>, may_wait: bool) -> Step {
-        let decision = match node.failed_split() {
-            Some(Some(error)) => Err(error),
-            Some(None) => Ok(Decision::Whole),
-            None => self.consult(&node.task, true, may_wait),
-        };
-        let began = self.trace(Tracer::now);
-        let children = match decision {
-            Ok(Decision::Whole) => Ok(None),
-            Ok(Decision::Inline) => return self.begin(worker, node, true),
+        match self.decision(&node, may_wait, false) {
+            Ok(Decision::Split) => self.unfold(worker, &node, false).unwrap_or_else(|| self.begin(worker, node, false)),
             Ok(Decision::Later) => {
                 self.deferred.push(node);
                 self.sleep.wake(1);
-                return Step::Unrolled(0);
+                Step::Unrolled(0)
             }
-            Ok(Decision::Split) => self.children(&node.task),
-            Err(error) => Err(error),
-        };
-        match children {
-            Ok(Some(children)) => self.split(worker, &node, children, began),
-            Ok(None) => self.begin(worker, node, false),
+            Ok(decision) => self.begin(worker, node, decision == Decision::Inline),
             Err(error) => {
-                self.fail(&node.task, &error);
-                self.complete(worker, Running { node, inline: false });
+                self.skip(worker, node, &error);
                 Step::Unrolled(0)
             }
         }
+    }
+
+    /// Splits a ready bubble, or fails it. `None` if it declines.
+    pub(super) fn unfold(&self, worker: &mut Worker, node: &Arc<Node>, for_cores: bool) -> Option<Step> {
+        let began = self.trace(Tracer::now);
+        match self.children(&node.task) {
+            Ok(children) => Some(self.split(worker, node, children?, began, for_cores)),
+            Err(error) => {
+                self.skip(worker, node.clone(), &error);
+                Some(Step::Unrolled(0))
+            }
+        }
+    }
+
+    /// Ends a ready task without running it.
+    pub(super) fn skip(&self, worker: &mut Worker, node: Arc<Node>, error: &Error) {
+        self.fail(&node.task, error);
+        self.complete(worker, Running { node, inline: false });
     }
 
     /// Runs the split body of a task that is ready or peeks at nothing. `None` if it declines.
@@ -130,7 +149,17 @@ impl Engine {
         self.failures.lock().runaways.iter().find(|(runaway, _)| *runaway == root).map(|(_, error)| error.clone())
     }
 
-    fn split(&self, worker: &mut Worker, bubble: &Arc<Node>, mut children: Vec<Task>, began: u64) -> Step {
+    fn split(
+        &self,
+        worker: &mut Worker,
+        bubble: &Arc<Node>,
+        mut children: Vec<Task>,
+        began: u64,
+        for_cores: bool,
+    ) -> Step {
+        if for_cores || bubble.task.stays_on_cores {
+            children.iter_mut().for_each(|child| child.stays_on_cores = true);
+        }
         self.trace(|tracer| tracer.split(worker.lane, &bubble.task, &mut children, began));
         let count = children.len();
         self.count_entered(worker, &children);
@@ -145,10 +174,10 @@ impl Engine {
     /// Gets a task what it needs to run on this core, or leaves it to come back as [`Stage::Run`].
     #[inline]
     fn begin(&self, worker: &mut Worker, mut node: Arc<Node>, inline: bool) -> Step {
-        if commutes(&node.task) {
-            let Some(item) = self.exclusion.lock().acquire(Item::new(node, Stage::Run { inline })) else {
-                return Step::Unrolled(0);
-            };
+        if commutes(&node.task) || self.devices.is_some() {
+            let item = Item::new(node, Stage::Run { inline });
+            let item = if commutes(&item.node.task) { self.exclusion.lock().acquire(item) } else { Some(item) };
+            let Some(item) = item.and_then(|item| self.on_host(item, inline)) else { return Step::Unrolled(0) };
             node = item.node;
         }
         worker.cascade.start(&node);

@@ -1,13 +1,15 @@
 //! The state that a rank's threads share, and the routing of ready tasks.
 
 use super::counters::{Count, Counters};
+use super::devices::Devices;
 use super::exclusion::Exclusion;
 use super::queues::{Item, Queues, Stage};
 use super::sleep::Sleep;
 use crate::error::Error;
 use crate::graph::{Cascade, Node, Table};
+use crate::model::Models;
 use crate::net::Network;
-use crate::policy::{Load, Processor, SplitPolicy};
+use crate::policy::SplitPolicy;
 use crate::settings::Settings;
 use crate::task::{Locals, Task, Work};
 use crate::trace::Tracer;
@@ -15,6 +17,7 @@ use crossbeam_deque::Injector;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use rand::rngs::SmallRng;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -22,6 +25,8 @@ pub(crate) struct Engine {
     pub settings: Settings,
     pub counters: Counters,
     pub network: Option<Network>,
+    pub devices: Option<Devices>,
+    pub models: Models,
     /// Set before the first task, if the run is traced.
     pub tracer: OnceLock<Tracer>,
     pub peak_live: AtomicUsize,
@@ -57,6 +62,8 @@ pub(crate) struct Worker {
     pub(super) next: Option<Item>,
     pub(super) was_heavy: bool,
     pub(super) locals: Locals,
+    /// How many heavy kernels it runs before it times one again.
+    pub(super) untimed: Cell<u32>,
     items: Vec<Item>,
     /// In a hostile simulation, the source of random picks from the queues.
     pub scramble: Option<SmallRng>,
@@ -64,8 +71,8 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub fn new(lane: usize) -> Self {
-        let (cascade, locals) = Default::default();
-        Self { lane, cascade, next: None, was_heavy: true, locals, items: Vec::new(), scramble: None }
+        let (cascade, locals, untimed) = Default::default();
+        Self { lane, cascade, next: None, was_heavy: true, locals, untimed, items: Vec::new(), scramble: None }
     }
 }
 
@@ -80,13 +87,21 @@ pub(crate) enum Until {
 }
 
 impl Engine {
-    pub fn new(settings: Settings, policy: Arc<dyn SplitPolicy>, network: Option<Network>) -> Self {
+    pub fn new(
+        settings: Settings,
+        policy: Arc<dyn SplitPolicy>,
+        network: Option<Network>,
+        devices: Option<Devices>,
+        models: Models,
+    ) -> Self {
         Self {
             counters: Counters::new(settings.workers + 1),
             queues: Queues::new(settings.workers + 1),
             sleep: Sleep::new(settings.workers),
             settings,
             network,
+            devices,
+            models,
             policy,
             tracer: OnceLock::new(),
             peak_live: AtomicUsize::new(0),
@@ -157,8 +172,14 @@ impl Engine {
         while let Some(node) = worker.cascade.ready.pop() {
             match (&node.task.work, &self.network) {
                 (Work::Send(_) | Work::Receive(_), Some(network)) => {
+                    let Some(Item { node, .. }) = self.on_host(Item::new(node, Stage::Ready), false) else { continue };
                     self.trace(|tracer| tracer.transfer_ready(&node.task));
                     network.transfer(node);
+                }
+                _ if node.task.wants_gpu()
+                    && let Some(devices) = &self.devices =>
+                {
+                    devices.arrive(node)
                 }
                 _ => worker.items.push(Item::new(node, Stage::Ready)),
             }
@@ -256,27 +277,5 @@ impl Engine {
     #[inline]
     pub fn fatal(&self) -> Option<&Error> {
         self.fatal.get()
-    }
-}
-
-impl Load for Engine {
-    fn ranks(&self) -> usize {
-        self.settings.ranks
-    }
-
-    fn workers(&self, processor: Processor) -> usize {
-        if processor == Processor::Cpu { self.settings.workers } else { 0 }
-    }
-
-    fn idle(&self, processor: Processor) -> usize {
-        if processor == Processor::Cpu { self.idle.load(Relaxed) } else { 0 }
-    }
-
-    fn backlog(&self, processor: Processor) -> usize {
-        if processor == Processor::Cpu { self.queues.backlog() } else { 0 }
-    }
-
-    fn remaining_cost(&self) -> f64 {
-        self.counters.remaining_cost() as f64
     }
 }

@@ -3,8 +3,12 @@
 
 mod counters;
 mod decide;
+mod devices;
+mod driver;
 mod engine;
 mod exclusion;
+mod load;
+mod place;
 mod queues;
 mod run;
 mod sleep;
@@ -12,6 +16,8 @@ mod threads;
 
 pub(crate) use counters::Count;
 pub(crate) use decide::Step;
+pub(crate) use devices::Devices;
+pub(crate) use driver::Driver;
 pub(crate) use engine::{Engine, Until, Worker};
 pub(crate) use run::Running;
 pub(crate) use threads::Threads;

@@ -17,6 +17,8 @@ pub(crate) enum Stage {
     Ready,
     /// It has been decided on, and has since waited for its data: run it.
     Run { inline: bool },
+    /// It has been chosen for a GPU, and has since waited for a box that it commutes on: queue it there.
+    Gpu,
 }
 
 pub(crate) struct Item {

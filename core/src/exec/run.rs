@@ -3,13 +3,15 @@
 
 use super::counters::Count;
 use super::exclusion::commutes;
+use super::queues::Stage;
 use super::{Engine, Worker};
 use crate::error::{Error, Failure, guarded};
 use crate::graph::Node;
-use crate::policy::Decision;
+use crate::policy::{Decision, Processor};
 use crate::task::mode::Use;
 use crate::task::{Sites, Task, Work};
 use std::sync::Arc;
+use std::time::Instant;
 
 /// A task that the graph has granted its parts. Only a worker's step makes one.
 pub(crate) struct Running {
@@ -31,13 +33,23 @@ impl Engine {
 
     #[inline]
     pub fn complete(&self, worker: &mut Worker, Running { node, .. }: Running) {
-        if commutes(&node.task) {
-            let granted = self.exclusion.lock().release(&node);
-            self.enqueue(worker, granted);
-        }
+        self.release_commuted(worker, &node);
         self.counters.add(worker.lane, Count::CostFinished, node.task.cost);
         worker.cascade.finish(node);
         self.dispatch(worker, true);
+    }
+
+    /// Passes the boxes that a task commutes on, if it holds them, to the next in line.
+    #[inline]
+    pub(super) fn release_commuted(&self, worker: &Worker, node: &Arc<Node>) {
+        if commutes(&node.task) {
+            let mut granted = self.exclusion.lock().release(node);
+            if let Some(devices) = &self.devices {
+                let for_gpu = granted.extract_if(.., |item| item.stage == Stage::Gpu);
+                for_gpu.for_each(|item| self.queue_for_gpu(devices, item.node, false));
+            }
+            self.enqueue(worker, granted);
+        }
     }
 
     /// Runs the children in program order, which needs no graph: the bubble is ready, and holds all that they touch.
@@ -49,7 +61,7 @@ impl Engine {
         };
         self.counters.add(worker.lane, Count::Splits, 1);
         for child in &children {
-            match if child.can.split { self.consult(child, true, false) } else { Ok(Decision::Whole) } {
+            match if child.can.split { self.consult(child, true, false, false) } else { Ok(Decision::Whole) } {
                 Ok(Decision::Whole) => self.run_whole(worker, child),
                 Ok(_) => self.run_inline(worker, child),
                 Err(error) => self.fail(child, &error),
@@ -69,7 +81,8 @@ impl Engine {
                     Err(Failure::new("its split body declined, but it has no CPU kernel or a part spans blocks"))
                 } else if self.settings.has_data {
                     // SAFETY: the task is running, or is the child in turn of a bubble that runs inline.
-                    guarded(|| unsafe { job.run_cpu(Sites::new(&task.accesses, None), &worker.locals) })
+                    let run = || guarded(|| unsafe { job.run_cpu(Sites::new(&task.accesses, None), &worker.locals) });
+                    if task.is_heavy() && self.models.learns() { self.timed(worker, task, run) } else { run() }
                 } else {
                     Ok(())
                 }
@@ -88,6 +101,22 @@ impl Engine {
             Work::Send(_) | Work::Receive(_) => unreachable!("the network takes transfers"),
         };
         self.conclude(task, outcome);
+    }
+
+    /// Runs a kernel, and may teach the models its time. After a short one, many go untimed, so that learning is cheap.
+    fn timed(&self, worker: &Worker, task: &Task, kernel: impl Fn() -> Result<(), Failure>) -> Result<(), Failure> {
+        const SECONDS_PER_SAMPLE: f64 = 100e-6;
+        const MOST_UNTIMED: f64 = 61.0;
+        if let Some(fewer) = worker.untimed.get().checked_sub(1) {
+            worker.untimed.set(fewer);
+            return kernel();
+        }
+        let start = Instant::now();
+        kernel()?;
+        let seconds = start.elapsed().as_secs_f64();
+        self.models.record_kernel(task, Processor::Cpu, seconds);
+        worker.untimed.set((SECONDS_PER_SAMPLE / seconds).min(MOST_UNTIMED) as u32);
+        Ok(())
     }
 
     /// Applies a kernel's outcome to what it wrote.

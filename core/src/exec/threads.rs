@@ -1,7 +1,7 @@
 //! The real threads of a rank: its workers, of which the blocked submitter is one, and one that keeps messages moving.
 
 use super::sleep::SUBMITTER;
-use super::{Engine, Host, Running, Step, Until, Worker};
+use super::{Driver, Engine, Host, Running, Step, Until, Worker};
 use crate::error::{Error, Result};
 use crate::net::Network;
 use crate::topology::Binding;
@@ -43,6 +43,9 @@ impl Threads {
         if engine.network.is_some() {
             threads.spawn("froth-network".into(), move_messages)?;
         }
+        for device in 0..engine.devices.as_ref().map_or(0, |devices| devices.ports.len()) {
+            threads.spawn(format!("froth-gpu-{device}"), move |engine, stopping| drive(engine, device, stopping))?;
+        }
         Ok(threads)
     }
 
@@ -69,6 +72,7 @@ impl Drop for Threads {
         self.engine.sleep.wake(usize::MAX);
         self.handles.iter().for_each(|handle| handle.thread().unpark());
         self.handles.drain(..).for_each(|handle| _ = handle.join());
+        self.engine.models.save();
         if let (Some(network), None) = (&self.engine.network, self.engine.fatal()) {
             network.close();
         }
@@ -165,6 +169,26 @@ fn idle(engine: &Engine, worker: &mut Worker, is_done: &impl Fn() -> bool) {
         }
     }
     engine.idle.fetch_sub(1, Ordering::Relaxed);
+}
+
+/// Polls a GPU while it is busy, and sleeps while it is not. Naps leave the core to a worker during long kernels.
+fn drive(engine: &Engine, device: usize, stopping: &AtomicBool) {
+    const PATIENCE_WITH_A_GPU: Duration = Duration::from_millis(2);
+    const NAP: Duration = Duration::from_micros(50);
+    let port = &engine.devices.as_ref().expect("only a GPU has a driver").ports[device];
+    port.thread.get_or_init(thread::current);
+    let (mut driver, mut since) = (Driver::new(engine, device, port.gpu.backend(), None), Instant::now());
+    while !stopping.load(Ordering::Relaxed) && engine.fatal().is_none() {
+        if driver.step(engine) {
+            since = Instant::now();
+        } else if !driver.is_busy() {
+            thread::park();
+        } else if since.elapsed() < PATIENCE_WITH_A_GPU {
+            thread::yield_now();
+        } else {
+            thread::park_timeout(NAP);
+        }
+    }
 }
 
 /// Workers move messages between tasks and while idle. This thread covers long kernels and sleep, and mostly sleeps

@@ -3,8 +3,10 @@
 mod auto;
 mod offer;
 
-pub use offer::{Offer, Processor};
+pub use crate::model::Processor;
+pub use offer::Offer;
 
+pub(crate) use auto::LEAST_SECONDS_TO_SPLIT;
 pub(crate) use offer::Load;
 
 use crate::error::Error;
@@ -15,8 +17,10 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decision {
-    /// Run a kernel on it. A bubble that cannot run whole is split instead.
+    /// Run a kernel on it, wherever it should end soonest. A bubble that cannot run whole is split instead.
     Whole,
+    /// Run a kernel on it on this kind of processor. If it [cannot run there](Offer::can_run_on), this means `Whole`.
+    WholeOn(Processor),
     /// Replace it with its children, as tasks of the graph.
     Split,
     /// Once it is ready, run its children in order on one worker, with no graph: the cheap way to end a recursion.
@@ -27,8 +31,9 @@ pub enum Decision {
 
 /// Decides which bubbles are split. Closures that take an [`Offer`] are policies.
 ///
-/// A bubble is offered when it is ready, and perhaps once before, when each task that it waits for is under way. Workers
-/// call the policy concurrently. Its decisions never change which messages travel.
+/// A bubble is offered when it is ready, and perhaps once before, when each task that it waits for is under way. One that
+/// could run on a GPU is offered again, without the GPU, when the cores might take it. Several threads call the policy
+/// at once. Its decisions never change which messages travel.
 pub trait SplitPolicy: Send + Sync + 'static {
     /// Decides on one bubble.
     fn decide(&self, offer: &Offer) -> Decision;

@@ -1,16 +1,7 @@
 //! What a split policy sees.
 
+use super::Processor;
 use crate::task::{Access, Task};
-
-/// A kind of processor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Processor {
-    /// A core.
-    Cpu,
-    /// A GPU, real or emulated.
-    Gpu,
-}
 
 /// The state of a rank, read without stopping it.
 pub(crate) trait Load {
@@ -19,6 +10,10 @@ pub(crate) trait Load {
     fn idle(&self, processor: Processor) -> usize;
     fn backlog(&self, processor: Processor) -> usize;
     fn remaining_cost(&self) -> f64;
+    /// The cost of the unfinished tasks that cores have taken from the GPUs' queue.
+    fn lent_cost(&self) -> f64;
+    fn kernel_seconds(&self, task: &Task, processor: Processor) -> f64;
+    fn transfer_seconds(&self, task: &Task, processor: Processor) -> f64;
 }
 
 /// A bubble that awaits a decision, and the state of its rank.
@@ -26,6 +21,7 @@ pub struct Offer<'a> {
     pub(crate) task: &'a Task,
     pub(crate) ready: bool,
     pub(crate) may_wait: bool,
+    pub(crate) gpu_can_take: bool,
     pub(crate) load: &'a dyn Load,
 }
 
@@ -58,6 +54,24 @@ impl Offer<'_> {
     /// Whether any of its parts, halos aside, lies in several blocks.
     pub fn spans_blocks(&self) -> bool {
         self.task.parts().any(Access::spans_blocks)
+    }
+
+    /// Whether it could run whole on a kind of processor: it has the kernel, its parts fit, and it is on offer there.
+    pub fn can_run_on(&self, processor: Processor) -> bool {
+        match processor {
+            Processor::Cpu => self.task.can.cpu && self.task.is_viewable(),
+            Processor::Gpu => self.gpu_can_take,
+        }
+    }
+
+    /// How long its kernel would take on one processor, judging by its cost and by what its kind has taken so far.
+    pub fn seconds(&self, processor: Processor) -> f64 {
+        self.load.kernel_seconds(self.task, processor)
+    }
+
+    /// How long it would take to bring its inputs to a processor from where they are.
+    pub fn transfer_seconds(&self, processor: Processor) -> f64 {
+        self.load.transfer_seconds(self.task, processor)
     }
 
     /// Whether all that it waits for is done.
@@ -93,5 +107,10 @@ impl Offer<'_> {
     /// The total cost of the tasks that this rank has taken in and not finished, this one included.
     pub fn remaining_cost(&self) -> f64 {
         self.load.remaining_cost()
+    }
+
+    /// The cost of the work that the cores are to end together with it.
+    pub(super) fn horizon(&self) -> f64 {
+        if self.task.stays_on_cores { self.load.lent_cost() } else { self.remaining_cost() }
     }
 }

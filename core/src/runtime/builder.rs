@@ -1,6 +1,7 @@
 //! Choosing a runtime's settings.
 
 use super::Runtime;
+use super::gpus::{GpuOptions, Processors};
 use crate::error::{Error, Result};
 use crate::exec::{Engine, Threads};
 use crate::net::Network;
@@ -26,7 +27,7 @@ const WINDOW_WITH_RANKS: usize = 16384;
 #[must_use]
 pub struct Builder {
     pub(crate) workers: Option<usize>,
-    gpus: Option<usize>,
+    pub(super) gpus: GpuOptions,
     policy: Option<Arc<dyn SplitPolicy>>,
     margin: Option<usize>,
     window: Option<usize>,
@@ -39,11 +40,6 @@ impl Builder {
     /// CPU workers per rank, the program's own thread included (`FROTH_WORKERS`). The default is the rank's cores.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers), ..self }
-    }
-
-    /// GPUs per rank (`FROTH_GPUS`). The default is the rank's share of those found.
-    pub fn gpus(self, gpus: usize) -> Self {
-        Self { gpus: Some(gpus), ..self }
     }
 
     /// What decides which bubbles are split (`FROTH_POLICY`). The default is [`Policy::Auto`].
@@ -123,7 +119,7 @@ impl Builder {
         };
         let builder = Self {
             workers: or_variable(self.workers, "FROTH_WORKERS")?,
-            gpus: or_variable(self.gpus, "FROTH_GPUS")?,
+            gpus: self.gpus.with_environment()?,
             policy: Some(policy),
             margin: or_variable(self.margin, "FROTH_MARGIN")?,
             window: or_variable(self.window, "FROTH_WINDOW")?,
@@ -155,18 +151,26 @@ impl Builder {
         if rank == 0 && self.workers != Some(1) && transport::is_launched() && binding.wastes_cores(&topology) {
             warn_of_binding(&topology);
         }
-        let engine = self.engine(connection, workers, true);
-        let threads = Threads::start(&engine, binding).inspect_err(|error| engine.abort(error.clone()))?;
+        let gpus = self.gpus.find(&topology);
+        let engine =
+            self.engine(connection, workers, true, self.gpus.processors(gpus.clone().unwrap_or_default(), &topology));
+        let threads =
+            gpus.and_then(|_| Threads::start(&engine, binding)).inspect_err(|error| engine.abort(error.clone()))?;
         Runtime::start(engine, Box::new(threads), topology)
     }
 
-    pub(crate) fn engine(&self, connection: Option<Connection>, workers: usize, has_data: bool) -> Arc<Engine> {
+    pub(crate) fn engine(
+        &self,
+        connection: Option<Connection>,
+        workers: usize,
+        has_data: bool,
+        Processors { devices, models }: Processors,
+    ) -> Arc<Engine> {
         let (rank, ranks) = connection.as_ref().map_or((0, 1), |connection| (connection.rank, connection.ranks));
         let settings = Settings {
             rank,
             ranks,
             workers,
-            gpus: self.gpus,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
             window: self.window.unwrap_or(if ranks > 1 { WINDOW_WITH_RANKS } else { WINDOW_PER_WORKER * workers }),
             copy_budget: self.copy_budget,
@@ -175,11 +179,17 @@ impl Builder {
             has_data,
         };
         let network = connection.map(|connection| Network::new(connection.transport, &settings));
-        Arc::new(Engine::new(settings, self.policy.clone().unwrap_or_else(|| Arc::new(Policy::Auto)), network))
+        Arc::new(Engine::new(
+            settings,
+            self.policy.clone().unwrap_or_else(|| Arc::new(Policy::Auto)),
+            network,
+            devices,
+            models,
+        ))
     }
 }
 
-fn or_variable<T: FromStr<Err: Display>>(given: Option<T>, name: &str) -> Result<Option<T>> {
+pub(super) fn or_variable<T: FromStr<Err: Display>>(given: Option<T>, name: &str) -> Result<Option<T>> {
     match (given, std::env::var_os(name).filter(|text| !text.is_empty())) {
         (None, Some(text)) => {
             let parsed = text.to_string_lossy().trim().parse();

@@ -3,6 +3,7 @@
 mod builder;
 mod collective;
 mod data;
+mod gpus;
 mod program;
 mod stats;
 
@@ -11,7 +12,7 @@ pub use data::Registration;
 pub use stats::{Progress, Stats};
 
 use crate::error::Result;
-use crate::exec::{Engine, Host};
+use crate::exec::{Devices, Engine, Host};
 use crate::pack::{Pack, packed};
 use crate::task::Scope;
 use crate::topology::Topology;
@@ -44,7 +45,8 @@ impl Runtime {
         Builder::default()
     }
 
-    pub(crate) fn start(engine: Arc<Engine>, host: Box<dyn Host>, topology: Topology) -> Result<Self> {
+    pub(crate) fn start(engine: Arc<Engine>, host: Box<dyn Host>, mut topology: Topology) -> Result<Self> {
+        topology.gpus = engine.devices.iter().flat_map(Devices::gpus).map(|gpu| gpu.name.clone()).collect();
         let runtime = Self::of(Rc::new(Program::new(engine, host, topology)));
         runtime.program.agree_on_settings()?;
         Ok(runtime)
@@ -90,7 +92,7 @@ impl Runtime {
 
     /// The number of GPUs of this rank.
     pub fn gpus(&self) -> usize {
-        crate::policy::Load::workers(&*self.program.engine, crate::policy::Processor::Gpu)
+        self.program.topology.gpus.len()
     }
 
     /// The machine that this rank runs on.

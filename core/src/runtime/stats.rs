@@ -4,6 +4,7 @@ use super::Runtime;
 use crate::error::Result;
 use crate::exec::{Count, Engine};
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 /// What a runtime has done since it started.
@@ -62,12 +63,12 @@ impl Runtime {
         let (messages, bytes_sent) = engine.network.as_ref().map_or((0, 0), |network| network.traffic());
         let own = Stats {
             tasks: engine.counters.sum(Count::Kernels),
-            gpu_tasks: 0,
+            gpu_tasks: engine.devices.as_ref().map_or(0, |devices| devices.kernels.load(Relaxed)),
             splits: engine.counters.sum(Count::Splits) + turn.planner.shared_splits,
             messages,
             bytes_sent,
             visited_per_rank: turn.planner.visited,
-            peak_live_tasks: engine.peak_live.load(std::sync::atomic::Ordering::Relaxed) as u64,
+            peak_live_tasks: engine.peak_live.load(Relaxed) as u64,
             peak_memory_bytes: peak_resident_bytes(),
         };
         turn.all_reduce(own, Stats::merged)

@@ -1,10 +1,12 @@
 //! The event loop of a simulation.
 
 use super::Simulated;
+use super::gpu::SimulatedGpu;
 use super::host::{Ending, SimulatedHost, Yield};
 use super::timing::{Clock, OVERHEAD, Timing};
+use crate::device::Emulated;
 use crate::error::{Error, Result};
-use crate::exec::{Engine, Running, Step, Until, Worker};
+use crate::exec::{Driver, Engine, Running, Step, Until, Worker};
 use crate::runtime::{Builder, Runtime};
 use crate::topology::Topology;
 use crate::transport::Fabric;
@@ -22,6 +24,7 @@ enum Event {
     /// This worker ends what it is doing, and takes a step.
     Worker(usize),
     Network,
+    Gpu(usize),
     /// The program's pause is over.
     Program,
 }
@@ -36,6 +39,8 @@ struct Rank {
     engine: Arc<Engine>,
     cores: Vec<Core>,
     idle: Vec<usize>,
+    /// Each GPU's driver, and whether a step is scheduled for a call.
+    gpus: Vec<(Driver, bool)>,
     outsider: Worker,
     network_is_due: bool,
     turns: Sender<()>,
@@ -65,6 +70,7 @@ impl Cluster {
     ) -> Result<Simulated<T>> {
         let is_hostile = timing.seed.is_some();
         let workers = settings.workers.unwrap_or(if is_hostile { 2 } else { 8 });
+        let rates = timing.rates();
         let clock = Arc::new(Mutex::new(Clock::new(timing, ranks)));
         std::thread::scope(|scope| {
             // Dropped before the threads are joined, which frees any that still wait for a turn.
@@ -78,7 +84,12 @@ impl Cluster {
             };
             let mut threads = Vec::new();
             for connection in Fabric::connect(ranks, Some(Box::new(clock.clone())), &[]) {
-                let engine = settings.engine((ranks > 1).then_some(connection), workers, is_hostile);
+                let engine = settings.engine(
+                    (ranks > 1).then_some(connection),
+                    workers,
+                    is_hostile,
+                    settings.simulated_processors(rates, is_hostile),
+                );
                 let host = cluster.add_rank(engine.clone());
                 let thread = std::thread::Builder::new().spawn_scoped(scope, move || {
                     let _ending = Ending(host.yields.clone());
@@ -112,7 +123,16 @@ impl Cluster {
             }
             Core { worker, running: None }
         };
+        let gpu = |device| {
+            let timeline =
+                SimulatedGpu { clock: self.clock.clone(), rank: self.ranks.len(), device, busy_until: [0; 3] };
+            let backend = Emulated::new(Some(Box::new(timeline)), engine.settings.has_data);
+            let scramble = self.clock.lock().random.as_mut().map(SmallRng::from_rng);
+            (Driver::new(&engine, device, Box::new(backend), scramble), false)
+        };
+        let gpus = (0..engine.devices.as_ref().map_or(0, |devices| devices.gpus().len())).map(gpu).collect();
         self.ranks.push(Rank {
+            gpus,
             cores: (0..workers).map(core).collect(),
             idle: (0..workers).rev().collect(),
             outsider: engine.outsider(),
@@ -169,6 +189,11 @@ impl Cluster {
                     rank.network_is_due = false;
                     rank.engine.progress(&mut rank.outsider);
                 }
+                Event::Gpu(device) => {
+                    let (driver, is_due) = &mut rank.gpus[device];
+                    *is_due = false;
+                    while driver.step(&rank.engine) {}
+                }
                 Event::Program => rank.is_waiting = true,
             }
             self.stir(at);
@@ -224,12 +249,20 @@ impl Cluster {
             let has_requests = rank.engine.network.as_ref().is_some_and(|network| network.has_requests());
             let steps_network = has_requests && !std::mem::replace(&mut rank.network_is_due, true);
             let woken = if rank.engine.has_work() { rank.idle.pop() } else { None };
-            for event in steps_network.then_some(Event::Network).into_iter().chain(woken.map(Event::Worker)) {
+            let is_called = |device| rank.engine.devices.as_ref().is_some_and(|devices| devices.is_called(device));
+            let called =
+                (0..rank.gpus.len()).filter(|&at| is_called(at) && !std::mem::replace(&mut rank.gpus[at].1, true));
+            let called: Vec<_> = called.map(Event::Gpu).collect();
+            for event in
+                steps_network.then_some(Event::Network).into_iter().chain(woken.map(Event::Worker)).chain(called)
+            {
                 let delay = self.clock.lock().delay(at).unwrap_or(0) / 16;
                 self.schedule(self.now + delay, at, event);
             }
         }
         let arrivals = std::mem::take(&mut self.clock.lock().arrivals);
         arrivals.into_iter().for_each(|(time, rank)| self.schedule(time, rank, Event::Network));
+        let ends = std::mem::take(&mut self.clock.lock().gpu_events);
+        ends.into_iter().for_each(|(time, rank, device)| self.schedule(time, rank, Event::Gpu(device)));
     }
 }

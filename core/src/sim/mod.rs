@@ -1,6 +1,7 @@
 //! A cluster on a virtual clock. It drives the real graph, planner, protocol and policy, one step at a time.
 
 mod cluster;
+mod gpu;
 mod host;
 mod timing;
 
@@ -59,6 +60,20 @@ impl Simulation {
     /// The rate of a core, in 10⁹ units of a kind's cost per second.
     pub fn core_gflops(mut self, gflops: f64) -> Self {
         self.timing.core_gflops = gflops;
+        self
+    }
+
+    /// The rate of a GPU on large kernels, in the same units. The default is 50 000, about an H100's.
+    ///
+    /// A rank has as many GPUs as [`Builder::gpus`] says.
+    pub fn gpu_gflops(mut self, gflops: f64) -> Self {
+        self.timing.gpu_gflops = gflops;
+        self
+    }
+
+    /// The bandwidth between the host and each GPU in each direction, in GB/s. The default is 50.
+    pub fn gpu_link(mut self, gigabytes_per_second: f64) -> Self {
+        self.timing.gpu_link_gbs = gigabytes_per_second;
         self
     }
 

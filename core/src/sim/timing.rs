@@ -1,6 +1,7 @@
 //! How long things take in a simulation, in nanoseconds: by a model of a machine, or as a seed draws it.
 
 use crate::error::{Error, Result};
+use crate::model::Rates;
 use crate::task::Task;
 use crate::transport::Wire;
 use parking_lot::Mutex;
@@ -17,6 +18,8 @@ pub(super) const OVERHEAD: u64 = 250;
 pub(super) struct Timing {
     pub seed: Option<u64>,
     pub core_gflops: f64,
+    pub gpu_gflops: f64,
+    pub gpu_link_gbs: f64,
     pub network_gbs: f64,
     pub latency_us: f64,
     pub kernels: Option<KernelModel>,
@@ -24,14 +27,28 @@ pub(super) struct Timing {
 
 impl Default for Timing {
     fn default() -> Self {
-        Self { seed: None, core_gflops: 50.0, network_gbs: 12.5, latency_us: 2.0, kernels: None }
+        Self {
+            seed: None,
+            core_gflops: 50.0,
+            gpu_gflops: 50e3,
+            gpu_link_gbs: 50.0,
+            network_gbs: 12.5,
+            latency_us: 2.0,
+            kernels: None,
+        }
     }
 }
 
 impl Timing {
+    pub fn rates(&self) -> Rates {
+        Rates { core: self.core_gflops * 1e9, gpu: self.gpu_gflops * 1e9, link: self.gpu_link_gbs * 1e9 }
+    }
+
     pub fn check(&self) -> Result<()> {
         let rates = [
             ("the rate of a core", self.core_gflops, 1e-6),
+            ("the rate of a GPU", self.gpu_gflops, 1e-6),
+            ("the bandwidth to a GPU", self.gpu_link_gbs, 1e-6),
             ("the bandwidth", self.network_gbs, 1e-6),
             ("the latency", self.latency_us, 0.0),
         ];
@@ -52,6 +69,8 @@ pub(super) struct Clock {
     pub random: Option<SmallRng>,
     /// When each rank's network should be stepped, since the cluster last looked.
     pub arrivals: Vec<(u64, usize)>,
+    /// Likewise for its GPUs: the time, the rank and the device.
+    pub gpu_events: Vec<(u64, usize, usize)>,
     /// For each rank: until when its link is sending, until when it is receiving, and how long it has sent in all.
     pub links: Vec<[u64; 3]>,
     /// A hostile schedule makes some ranks much slower than others.
@@ -63,7 +82,15 @@ impl Clock {
         let mut random = timing.seed.map(SmallRng::seed_from_u64);
         let slowness =
             (0..ranks).map(|_| random.as_mut().map_or(0, |random| [0, 0, 3, 8][random.random_range(0..4)])).collect();
-        Self { now: 0, timing, random, arrivals: Vec::new(), links: vec![[0; 3]; ranks], slowness }
+        Self {
+            now: 0,
+            timing,
+            random,
+            arrivals: Vec::new(),
+            gpu_events: Vec::new(),
+            links: vec![[0; 3]; ranks],
+            slowness,
+        }
     }
 
     /// In a hostile simulation, a time spread over many orders of magnitude, so that anything may overtake anything.

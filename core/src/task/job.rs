@@ -19,7 +19,6 @@ pub(crate) trait Job: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// With the name, this tells kinds apart.
-    #[allow(dead_code)]
     fn argument_type(&self) -> &'static str;
 
     fn abilities(&self) -> Abilities;

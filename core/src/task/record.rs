@@ -136,6 +136,8 @@ pub(crate) struct Task {
     /// The number of bubbles above it, shared levels included.
     pub depth: u16,
     pub can: Abilities,
+    /// A bubble above it was given to the cores.
+    pub stays_on_cores: bool,
     /// The kind's estimate of the work.
     pub cost: u64,
     /// Its place in the log of a traced run, from 1; or 0.
@@ -150,7 +152,18 @@ impl Task {
             Work::Job(job) => (job.abilities(), job.cost().unwrap_or_else(elements) as u64),
             _ => Default::default(),
         };
-        Self { work, accesses, place: Place::default(), runs_on: None, priority: 0, depth: 0, can, cost, traced: 0 }
+        Self {
+            work,
+            accesses,
+            place: Place::default(),
+            runs_on: None,
+            priority: 0,
+            depth: 0,
+            can,
+            stays_on_cores: false,
+            cost,
+            traced: 0,
+        }
     }
 
     /// A pseudo-task on one part.
@@ -206,6 +219,12 @@ impl Task {
 
     pub fn is_viewable(&self) -> bool {
         self.parts().all(Access::is_viewable)
+    }
+
+    /// Whether it is a candidate for a GPU.
+    #[inline]
+    pub fn wants_gpu(&self) -> bool {
+        self.can.cuda && !(self.stays_on_cores && self.can.cpu)
     }
 
     /// Whether it may be long enough to deserve care in scheduling.

@@ -1,0 +1,350 @@
+//! One GPU's driver: a non-blocking step that takes tasks from the queue, fetches their data, and launches them.
+#![allow(unsafe_code)]
+
+use super::counters::Count;
+use super::devices::{Devices, Queue, QueueKey};
+use super::{Engine, Running, Worker};
+use crate::device::{Backend, Ended};
+use crate::error::{Error, Failure};
+use crate::graph::{Node, Order};
+use crate::memory::{Direction, Location, Refusal, Reservation, Ticket, Transfer};
+use crate::policy::Processor;
+use crate::trace::{Lane, Tracer};
+use rand::rngs::SmallRng;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+/// How many tasks hold their blocks without running. Their data travels while other kernels run.
+const PREFETCH: usize = 4;
+
+/// How far into the queue a driver looks for tasks whose data it already has.
+const LOOKAHEAD: usize = 64;
+
+/// A task that has reserved its blocks.
+struct Staged {
+    node: Arc<Node>,
+    blocks: Reservation,
+    has_data: bool,
+}
+
+struct Launched {
+    node: Arc<Node>,
+    /// Its share of the device's time: kernels that overlap would otherwise all seem slow.
+    seconds: f64,
+    traced_start: u64,
+}
+
+/// When a copy was issued, on the device's clock and on the tracer's.
+type Issued = (f64, u64);
+
+pub(crate) struct Driver {
+    device: usize,
+    backend: Box<dyn Backend>,
+    worker: Worker,
+    is_open: bool,
+    staged: Vec<Staged>,
+    streams: Vec<Option<Launched>>,
+    copies: FxHashMap<Ticket, (Transfer, Issued)>,
+    /// When the last copy ended, in each direction. A copy's own time starts no earlier.
+    links_free: [Issued; 2],
+    polled_at: f64,
+    /// Whether the last step left something that it could have started.
+    is_unfinished: bool,
+}
+
+impl Driver {
+    /// In a hostile simulation, `scramble` draws which tasks go to the cores.
+    pub fn new(engine: &Engine, device: usize, backend: Box<dyn Backend>, scramble: Option<SmallRng>) -> Self {
+        let streams = (0..backend.streams().normal + backend.streams().urgent).map(|_| None).collect();
+        let mut worker = engine.outsider();
+        worker.scramble = scramble;
+        let (staged, copies, links_free, polled_at, is_open, is_unfinished) = Default::default();
+        Self { device, backend, worker, is_open, staged, streams, copies, links_free, polled_at, is_unfinished }
+    }
+
+    /// Whether the device is doing something, and so must be polled.
+    pub fn is_busy(&self) -> bool {
+        !self.copies.is_empty() || self.running().next().is_some()
+    }
+
+    /// Launches at most one kernel, since that can take as long as another runs. Returns whether anything happened.
+    pub fn step(&mut self, engine: &Engine) -> bool {
+        let Some(devices) = engine.devices.as_ref().filter(|_| engine.fatal().is_none()) else { return false };
+        let has_news = self.collect(engine, devices);
+        if !(devices.ports[self.device].is_called.swap(false, AcqRel) || has_news || self.is_unfinished) {
+            return false;
+        }
+        let arrivals = std::mem::take(&mut *devices.arrivals.lock());
+        for node in arrivals {
+            engine.place(devices, &mut self.worker, node);
+            self.hand_over(engine);
+        }
+        if !self.is_open && devices.backlog.load(Relaxed) > 0 {
+            self.is_open = true;
+            self.check_capacity(engine, devices);
+        }
+        self.admit(engine, devices);
+        self.start_copies(engine, devices);
+        self.is_unfinished = self.launch_one(engine);
+        // What has just become ready may be more urgent than what the cores would be given.
+        if !self.is_unfinished && devices.arrivals.lock().is_empty() {
+            engine.lend(devices, &mut self.worker);
+        }
+        self.hand_over(engine);
+        devices.ports[self.device].is_idle.store(self.is_idle(), Relaxed);
+        true
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Launched> {
+        self.streams.iter().flatten()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.staged.is_empty() && self.running().next().is_none()
+    }
+
+    /// A driver runs nothing on a core, so it keeps no task for itself.
+    fn hand_over(&mut self, engine: &Engine) {
+        if let Some(item) = self.worker.next.take() {
+            engine.enqueue(&self.worker, vec![item]);
+        }
+    }
+
+    /// Concludes what the device has ended. Returns whether there was anything.
+    fn collect(&mut self, engine: &Engine, devices: &Devices) -> bool {
+        if !self.is_busy() {
+            return false;
+        }
+        let mut ended = Vec::new();
+        self.backend.poll(&mut ended);
+        self.share_time();
+        let (has_news, mut has_failed) = (!ended.is_empty(), false);
+        for event in ended {
+            has_failed |= matches!(event, Ended::Copy(_, Err(_)) | Ended::Kernel(_, Err(_)));
+            match event {
+                Ended::Copy(ticket, outcome) => self.end_copy(engine, devices, ticket, outcome),
+                Ended::Kernel(stream, outcome) => self.end_kernel(engine, devices, stream, outcome),
+                Ended::Unavailable(stream, reason) => self.give_up(engine, devices, stream, &reason),
+            }
+            self.hand_over(engine);
+        }
+        if has_failed {
+            self.check_capacity(engine, devices);
+        }
+        if has_news && devices.ports.len() > 1 {
+            devices.call();
+        }
+        has_news
+    }
+
+    fn share_time(&mut self) {
+        let now = self.backend.now();
+        let share = (now - std::mem::replace(&mut self.polled_at, now)) / self.running().count().max(1) as f64;
+        self.streams.iter_mut().flatten().for_each(|launched| launched.seconds += share);
+    }
+
+    fn end_copy(&mut self, engine: &Engine, devices: &Devices, ticket: Ticket, outcome: Result<(), Failure>) {
+        let (transfer, issued) = self.copies.remove(&ticket).expect("a copy ends once");
+        let Transfer { direction, datum, region, .. } = &transfer;
+        let (now, bytes, gpu) = ((self.polled_at, engine.trace(Tracer::now)), datum.weight(region), self.device as u8);
+        let free = std::mem::replace(&mut self.links_free[*direction as usize], now);
+        let lane = if *direction == Direction::Up { Lane::ToGpu(gpu) } else { Lane::FromGpu(gpu) };
+        engine.trace(|tracer| tracer.copied(lane, bytes, issued.1.max(free.1), now.1));
+        match (&outcome, direction) {
+            (Ok(()), _) => engine.models.record_copy(bytes, *direction, now.0 - issued.0.max(free.0)),
+            (Err(failure), Direction::Down) => {
+                let error = Error::new(format!("{:?}{region:?} was lost on GPU {gpu}: {failure}", datum.id));
+                datum.poison.mark(*region, &error);
+            }
+            (Err(failure), Direction::Up) => {
+                let needs_it = |staged: &mut Staged| {
+                    let mut parts = staged.node.task.parts();
+                    !staged.has_data
+                        && parts.any(|part| Arc::ptr_eq(&part.datum, datum) && part.region.overlaps(region))
+                };
+                for Staged { node, .. } in self.staged.extract_if(.., needs_it).collect::<Vec<_>>() {
+                    let error = node.task.error(failure.clone(), engine.settings.rank);
+                    self.skip(engine, node, &error);
+                }
+            }
+        }
+        let waiters = devices.coherence.lock().finish(self.device, &transfer, outcome.is_ok());
+        engine.resume(&mut self.worker, waiters);
+        engine.dispatch(&mut self.worker, false);
+    }
+
+    fn end_kernel(&mut self, engine: &Engine, devices: &Devices, stream: usize, outcome: Result<(), Failure>) {
+        let Launched { node, seconds, traced_start } = self.streams[stream].take().expect("a kernel ends once");
+        let lane = Lane::Stream { gpu: self.device as u8, stream: stream as u8 };
+        engine.trace(|tracer| tracer.ran(lane, &node.task, traced_start, tracer.now()));
+        if outcome.is_ok() {
+            engine.models.record_kernel(&node.task, Processor::Gpu, seconds);
+        }
+        engine.counters.add(self.worker.lane, Count::Kernels, 1);
+        devices.kernels.fetch_add(1, Relaxed);
+        engine.conclude(&node.task, outcome);
+        devices.coherence.lock().release(&node.task, self.device);
+        engine.complete(&mut self.worker, Running { node, inline: false });
+    }
+
+    /// Leaves a kind to the cores from here on.
+    fn give_up(&mut self, engine: &Engine, devices: &Devices, stream: usize, reason: &Failure) {
+        let Launched { node, .. } = self.streams[stream].take().expect("a kernel ends once");
+        let (mut unavailable, name) = (devices.unavailable.lock(), node.task.name());
+        if !unavailable.contains(&name) {
+            unavailable.push(name);
+            eprintln!("froth: warning: {name} does not run on the GPU: {reason}");
+        }
+        drop(unavailable);
+        devices.coherence.lock().release(&node.task, self.device);
+        self.place_again(engine, devices, node);
+    }
+
+    fn skip(&mut self, engine: &Engine, node: Arc<Node>, error: &Error) {
+        engine.devices.iter().for_each(|devices| devices.coherence.lock().release(&node.task, self.device));
+        engine.skip(&mut self.worker, node, error);
+        self.hand_over(engine);
+    }
+
+    fn place_again(&mut self, engine: &Engine, devices: &Devices, node: Arc<Node>) {
+        engine.release_commuted(&self.worker, &node);
+        devices.arrive(node);
+    }
+
+    /// A device that cannot be used has a budget of nothing, which sends its tasks elsewhere.
+    fn check_capacity(&mut self, engine: &Engine, devices: &Devices) {
+        let port = &devices.ports[self.device];
+        let capacity = self.backend.capacity().unwrap_or_else(|failure| {
+            if port.budget.load(Relaxed) > 0 {
+                eprintln!("froth: warning: rank {} goes on without {}: {failure}", engine.settings.rank, port.gpu.name);
+            }
+            0
+        });
+        self.limit(engine, devices, capacity);
+    }
+
+    fn limit(&mut self, engine: &Engine, devices: &Devices, bytes: u64) {
+        if devices.ports[self.device].budget.fetch_min(bytes, Relaxed) > bytes {
+            devices.coherence.lock().set_budget(self.device, bytes);
+            devices.call();
+        }
+        self.evacuate(engine, devices);
+    }
+
+    /// Takes out of the queue what no GPU has room for any more.
+    fn evacuate(&mut self, engine: &Engine, devices: &Devices) {
+        let (mut queue, budget) = (devices.queue.lock(), devices.largest_budget());
+        let too_large = queue.waiting.iter().filter(|(_, waiting)| waiting.footprint.max(1) > budget);
+        let keys: Vec<_> = too_large.map(|(&key, _)| key).collect();
+        let nodes: Vec<_> = keys.iter().map(|key| devices.remove(&mut queue, key).node).collect();
+        drop(queue);
+        nodes.into_iter().for_each(|node| self.place_again(engine, devices, node));
+    }
+
+    /// Takes tasks from the queue: one that can start at once if a stream is free, and others to prefetch for.
+    fn admit(&mut self, engine: &Engine, devices: &Devices) {
+        let (mut queue, mut coherence) = (devices.queue.lock(), devices.coherence.lock());
+        let (device, location) = (self.device, Location::Device(self.device));
+        coherence.give_back(device, &mut *self.backend);
+        for staged in self.staged.iter_mut().filter(|staged| !staged.has_data) {
+            staged.has_data = coherence.acquire(&staged.node.task, location, false).is_ok();
+        }
+        let budget = devices.ports[device].budget.load(Relaxed);
+        let (resident, absent) = self.candidates(&queue, budget, |node| {
+            let is_ours = self.is_idle() || !coherence.belongs_elsewhere(&node.task, device);
+            is_ours.then(|| coherence.missing_bytes(&node.task, location))
+        });
+        let mut full = None;
+        for key in resident.into_iter().chain(absent) {
+            match coherence.reserve(&queue.waiting[&key].node.task, device, &mut *self.backend) {
+                Ok(blocks) => {
+                    let node = devices.remove(&mut queue, &key).node;
+                    let has_data = coherence.acquire(&node.task, location, false).is_ok();
+                    self.staged.push(Staged { node, blocks, has_data });
+                }
+                Err(refusal) => {
+                    full = if let Refusal::Full(held) = refusal { Some(held) } else { None };
+                    break;
+                }
+            }
+        }
+        // A task may have been queued just as the budget shrank.
+        let is_stuck = self.is_idle() && !queue.waiting.is_empty();
+        drop((queue, coherence));
+        if full.is_some() || is_stuck {
+            self.limit(engine, devices, full.unwrap_or(budget));
+        }
+    }
+
+    /// The first task that lacks no data, if it is the best that could start; and the first few that lack some.
+    fn candidates(
+        &self,
+        queue: &Queue,
+        budget: u64,
+        missing_bytes: impl Fn(&Node) -> Option<u64>,
+    ) -> (Option<QueueKey>, Vec<QueueKey>) {
+        let rival: Option<Order> = self.next_launch().map(|(at, _)| self.staged[at].node.order);
+        let (mut resident, mut absent) = (None, Vec::new());
+        let (mut wants_resident, room) = (true, PREFETCH.saturating_sub(self.staged.len()));
+        let fitting = queue.waiting.iter().filter(|(_, waiting)| waiting.footprint.max(1) <= budget);
+        for (&key, waiting) in fitting.take(LOOKAHEAD) {
+            wants_resident &= self.stream_for(&waiting.node).is_some() && rival.is_none_or(|rival| key.0 < rival);
+            if !wants_resident && absent.len() == room {
+                break;
+            }
+            match missing_bytes(&waiting.node) {
+                Some(0) if wants_resident => (resident, wants_resident) = (Some(key), false),
+                Some(1..) if absent.len() < room => absent.push(key),
+                _ => {}
+            }
+        }
+        (resident, absent)
+    }
+
+    /// A free stream: an urgent one for a task of a higher priority than some that are running.
+    fn stream_for(&self, node: &Node) -> Option<usize> {
+        let is_urgent = self.running().any(|launched| launched.node.task.priority < node.task.priority);
+        let usable = if is_urgent { self.streams.len() } else { self.backend.streams().normal };
+        (0..usable).rev().find(|&stream| self.streams[stream].is_none())
+    }
+
+    /// The best staged task that can start, and its stream.
+    fn next_launch(&self) -> Option<(usize, usize)> {
+        let loaded = self.staged.iter().enumerate().filter(|(_, staged)| staged.has_data);
+        let (at, best) = loaded.min_by_key(|(_, staged)| staged.node.order)?;
+        Some((at, self.stream_for(&best.node)?))
+    }
+
+    fn start_copies(&mut self, engine: &Engine, devices: &Devices) {
+        let mut coherence = devices.coherence.lock();
+        let transfers = coherence.take_transfers(self.device);
+        let others = devices.ports.iter().enumerate().filter(|&(other, _)| coherence.has_transfers(other));
+        others.for_each(|(_, port)| port.call());
+        drop(coherence);
+        for transfer in transfers {
+            let issued = (self.backend.now(), engine.trace(Tracer::now));
+            // SAFETY: until it is told that the copy has ended, coherency keeps writers away from the box, readers away
+            // from its target, and the block in both memories.
+            unsafe { self.backend.copy(&transfer) };
+            self.copies.insert(transfer.ticket, (transfer, issued));
+        }
+    }
+
+    fn launch_one(&mut self, engine: &Engine) -> bool {
+        let Some((at, stream)) = self.next_launch() else { return false };
+        let Staged { node, blocks, .. } = self.staged.remove(at);
+        if let Some(error) = node.task.poisoned_input() {
+            self.skip(engine, node, &error);
+            return true;
+        }
+        self.worker.cascade.start(&node);
+        engine.dispatch(&mut self.worker, false);
+        self.share_time();
+        let traced_start = engine.trace(Tracer::now);
+        // SAFETY: the stream is free; the task is ready and has its data, and is released and finished only when it ends.
+        unsafe { self.backend.launch(stream, &node.task, blocks) };
+        self.streams[stream] = Some(Launched { node, seconds: 0.0, traced_start });
+        true
+    }
+}

@@ -1,0 +1,50 @@
+//! The state of a rank, as split policies see it.
+
+use super::Engine;
+use crate::policy::{Load, Processor};
+use crate::task::Task;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Load for Engine {
+    fn ranks(&self) -> usize {
+        self.settings.ranks
+    }
+
+    fn workers(&self, processor: Processor) -> usize {
+        match processor {
+            Processor::Cpu => self.settings.workers,
+            Processor::Gpu => self.devices.as_ref().map_or(0, |devices| devices.ports.len()),
+        }
+    }
+
+    fn idle(&self, processor: Processor) -> usize {
+        let ports = self.devices.iter().flat_map(|devices| &devices.ports);
+        match processor {
+            Processor::Cpu => self.idle.load(Relaxed),
+            Processor::Gpu => ports.filter(|port| port.is_idle.load(Relaxed)).count(),
+        }
+    }
+
+    fn backlog(&self, processor: Processor) -> usize {
+        match processor {
+            Processor::Cpu => self.queues.backlog(),
+            Processor::Gpu => self.devices.as_ref().map_or(0, |devices| devices.backlog.load(Relaxed)),
+        }
+    }
+
+    fn remaining_cost(&self) -> f64 {
+        self.counters.remaining_cost() as f64
+    }
+
+    fn lent_cost(&self) -> f64 {
+        self.devices.as_ref().map_or(0.0, |devices| devices.lent_cost.load(Relaxed) as f64)
+    }
+
+    fn kernel_seconds(&self, task: &Task, processor: Processor) -> f64 {
+        self.models.kernel_seconds(task, processor)
+    }
+
+    fn transfer_seconds(&self, task: &Task, processor: Processor) -> f64 {
+        self.transfer_seconds(task, processor)
+    }
+}
