@@ -79,6 +79,9 @@ impl<'a> Lines<'a> {
 
 pub(super) const COMMENT_MARKS: [char; 2] = ['%', '#'];
 
+/// A spreadsheet's error value in the first column starts a row, not a comment.
 pub(super) fn is_comment(line: &str) -> bool {
-    line.trim_start().starts_with(COMMENT_MARKS)
+    const ERROR_VALUES: [&str; 8] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"];
+    let line = line.trim_start();
+    line.starts_with(COMMENT_MARKS) && !ERROR_VALUES.iter().any(|value| line.starts_with(value))
 }

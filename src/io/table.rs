@@ -63,6 +63,8 @@ struct Rows {
     readings: Vec<Reading>,
     lines: Vec<u64>,
     incomplete_lines: Vec<u64>,
+    /// Comments that would pass for rows: `#12` may be the name of a station.
+    commented_rows: Vec<u64>,
     warnings: Vec<Fault>,
     column_evidence: Vec<Evidence>,
     file_evidence: Evidence,
@@ -75,6 +77,7 @@ impl Rows {
             readings: Vec::new(),
             lines: Vec::new(),
             incomplete_lines: Vec::new(),
+            commented_rows: Vec::new(),
             warnings: Vec::new(),
             column_evidence: layout.wanted.iter().map(|_| Evidence::default()).collect(),
             file_evidence: Evidence::default(),
@@ -84,10 +87,12 @@ impl Rows {
         let Layout { separator, header_line, label_columns, .. } = rows.layout;
         while lines.advance()? {
             let line = lines.number();
-            // A spreadsheet's `#N/A` or `#DIV/0!` in the first column starts a row, not a comment.
-            let first_cell = || separator.split(lines.text()).map(|cells| cells[0].to_string()).unwrap_or_default();
-            let is_error_value = |cell: String| cell == "#N/A" || (cell.ends_with(['!', '?']) && !cell.contains(' '));
-            if line <= header_line || (is_comment(lines.text()) && !is_error_value(first_cell())) {
+            if line <= header_line {
+                continue;
+            }
+            if is_comment(lines.text()) {
+                let is_row = separator.split(lines.text()).is_some_and(|cells| rows.layout.fits(&cells));
+                rows.commented_rows.extend(is_row.then_some(line));
                 continue;
             }
             let record = whole_record(lines, separator)?;
@@ -156,15 +161,8 @@ impl Rows {
                 Some(&line) => Fault::new(line, format!("each of the {incomplete} rows has a missing value")),
             });
         }
-        if incomplete > 0 {
-            const SHOWN: usize = 10;
-            let shown: Vec<_> = self.incomplete_lines.iter().take(SHOWN).map(u64::to_string).collect();
-            let (rows, lines) = if incomplete == 1 { ("row", "line") } else { ("rows", "lines") };
-            let more = if incomplete > SHOWN { ", ..." } else { "" };
-            let cause =
-                format!("skipped {incomplete} {rows} with a missing value ({lines} {}{more})", shown.join(", "));
-            self.warnings.push(Fault::new(None, cause));
-        }
+        self.warnings.extend(skipped(&self.incomplete_lines, "with a missing value"));
+        self.warnings.extend(skipped(&self.commented_rows, "marked as a comment"));
         let marks = self.column_evidence.iter().map(|column| column.mark(&self.file_evidence));
         let marks = marks.collect::<Result<Vec<_>, _>>()?;
         let values = Array2::from_shape_fn((self.lines.len(), marks.len()), |(row, column)| {
@@ -173,6 +171,15 @@ impl Rows {
         let warnings = self.warnings.into_iter().map(|warning| warning.in_file(path).to_string()).collect();
         Ok(Table { values, lines: self.lines, incomplete_lines: self.incomplete_lines, warnings })
     }
+}
+
+/// A warning that counts the rows on `lines`, if there are any.
+fn skipped(lines: &[u64], reason: &str) -> Option<Fault> {
+    const SHOWN: usize = 10;
+    let shown = lines.iter().take(SHOWN).map(u64::to_string).collect::<Vec<_>>().join(", ");
+    let (count, plural) = (lines.len(), if lines.len() == 1 { "" } else { "s" });
+    let more = if count > SHOWN { ", ..." } else { "" };
+    (count > 0).then(|| Fault::new(None, format!("skipped {count} row{plural} {reason} (line{plural} {shown}{more})")))
 }
 
 /// The current line, and those that follow for as long as a quoted cell stays open.

@@ -77,17 +77,19 @@ impl Layout {
         Self { header_line: heading.line, names, wanted, separator, label_columns }
     }
 
-    /// How well the rows suit this layout: those of the right width with numbers where they are wanted, then all
-    /// the numbers found.
+    /// How well the rows suit this layout: those that fit, then all the numbers found.
     fn fit(&self, sample: &[String]) -> (usize, usize) {
         let rows = sample.iter().filter_map(|row| self.separator.split(row));
         rows.fold((0, 0), |(fitting, numbers), cells| {
-            let cells = &cells[self.label_columns..];
-            let holds_value = |&at: &usize| is_numeric(&cells[at]) || number::is_missing(&cells[at]);
-            let fits = (filled_width(cells)..=cells.len()).contains(&self.names.len());
-            let fits = fits && self.wanted.iter().all(holds_value);
-            (fitting + usize::from(fits), numbers + cells.iter().filter(|cell| is_numeric(cell)).count())
+            (fitting + usize::from(self.fits(&cells)), numbers + cells.iter().filter(|cell| is_numeric(cell)).count())
         })
+    }
+
+    /// Whether a row has the header's width, and numbers or missing values where they are wanted.
+    pub fn fits(&self, cells: &[Cow<str>]) -> bool {
+        let cells = &cells[self.label_columns..];
+        let holds_value = |&at: &usize| is_numeric(&cells[at]) || number::is_missing(&cells[at]);
+        (filled_width(cells)..=cells.len()).contains(&self.names.len()) && self.wanted.iter().all(holds_value)
     }
 
     /// Whether a row repeats the header, as in files that were joined.

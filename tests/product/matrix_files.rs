@@ -189,6 +189,7 @@ fn bad_csv_matrices_name_the_line_and_the_cause() {
         ("x\n2\ny", "line 3: column 1: `y`"),
         ("1,,3\n4,5,6\n", "line 1: column 2: the value is missing"),
         (",2,3\n4,5,6\n", "line 1: column 1: the value is missing"),
+        ("#DIV/0!,2\n3,4\n", "line 1: column 1: `#DIV/0!` is not a number"),
         ("NaN\n1\n", "line 1: column 1: the value is NaN"),
         ("1,234;2\n3;4\n", "line 1: `1,234` is ambiguous"),
         ("1.5;2\n3;4,5\n", "line 2: `4,5` has a decimal comma"),

@@ -51,6 +51,13 @@ fn rows_with_a_missing_value_are_counted() {
 }
 
 #[test]
+fn a_comment_that_could_be_a_row_gets_a_warning() {
+    let table = read("station,x,y,sea_level\n#12,1,2,3\n# a remark\nB,4,5,6\n").unwrap();
+    assert_eq!((table.lines(), table.warnings().len()), (&[4][..], 1));
+    assert_contains(&table.warnings()[0], "skipped 1 row marked as a comment (line 2)");
+}
+
+#[test]
 fn other_columns_settle_a_decimal_comma() {
     assert_eq!(read("x;y;sea_level\n1,234;0,5;1\n").unwrap().values(), array![[1.234, 0.5, 1.0]]);
     assert_eq!(read("x;y;sea_level\n1.234;5;1\n").unwrap().values(), array![[1.234, 5.0, 1.0]]);
