@@ -32,8 +32,10 @@
 //! | decide what is split | [`SplitPolicy`] |
 //! | spread data over ranks | [`Placement`] |
 //! | solve linear systems | [`linalg`] |
+//! | fit a Gaussian process | [`gp`] |
 //! | read and write files | [`io`] |
 
+pub mod gp;
 pub mod io;
 
 pub use froth_core::{

@@ -1,6 +1,5 @@
 //! The `froth` command.
 
-#[allow(dead_code, unused_variables)]
 mod cli;
 
 fn main() -> std::process::ExitCode {

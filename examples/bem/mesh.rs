@@ -43,7 +43,7 @@ fn stl(bytes: &[u8]) -> std::io::Result<Vec<[Point; 3]>> {
         bytes[..80].fill(0);
     } else if bytes.trim_ascii_start().get(..5).is_some_and(|word| word.eq_ignore_ascii_case(b"solid")) {
         // The parser takes lower case only, and insists on a name.
-        bytes = [b"solid ", &bytes.trim_ascii_start()[5..].to_ascii_lowercase()[..]].concat();
+        bytes = format!("solid {}", text(&bytes.trim_ascii_start()[5..]).to_ascii_lowercase()).into();
     }
     let mut reader = Cursor::new(bytes);
     let triangles = stl_io::create_stl_reader(&mut reader)?;
@@ -53,11 +53,15 @@ fn stl(bytes: &[u8]) -> std::io::Result<Vec<[Point; 3]>> {
 fn obj(bytes: &[u8]) -> Result<Vec<[Point; 3]>, tobj::LoadError> {
     let options =
         tobj::LoadOptions { triangulate: true, ignore_points: true, ignore_lines: true, ..Default::default() };
-    let text = String::from_utf8_lossy(bytes);
-    let (models, _) = tobj::load_obj_buf(&mut text.as_bytes(), &options, |_| Ok(Default::default()))?;
+    let (models, _) = tobj::load_obj_buf(&mut text(bytes).as_bytes(), &options, |_| Ok(Default::default()))?;
     let triangles = models.iter().flat_map(|tobj::Model { mesh, .. }| {
         let (points, _) = mesh.positions.as_chunks();
         mesh.indices.as_chunks().0.iter().map(|corners: &[u32; 3]| corners.map(|index| points[index as usize]))
     });
     Ok(triangles.collect())
+}
+
+/// Text as both parsers need it: UTF-8, with line feeds.
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -23,6 +23,7 @@ macro_rules! commands {
 
 mod bench;
 mod error;
+mod gp;
 mod info;
 mod options;
 mod progress;
@@ -39,6 +40,7 @@ use session::Session;
 
 commands!(Command {
     Solve(solve::Solve),
+    Gp(gp::Gp),
     Bench(bench::Bench),
     Info(info::Info),
 });

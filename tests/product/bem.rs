@@ -14,7 +14,7 @@ use std::f64::consts::PI;
 use froth::num_complex::Complex64;
 use triangle::{Point, Triangle, minus, norm};
 
-use crate::support::{Scratch, assert_close, assert_contains};
+use crate::support::{Scratch, assert_close, assert_contains, example, rank_counts};
 
 const CORNERS: [Point; 4] = [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [1.0, 1.0, 0.0], [0.0, 1.0, 0.0]];
 const SQUARE: [[Point; 3]; 2] = [[CORNERS[0], CORNERS[1], CORNERS[2]], [CORNERS[0], CORNERS[2], CORNERS[3]]];
@@ -61,6 +61,7 @@ fn every_format_gives_the_same_triangles() {
     }
     let obj = "mtllib absent.mtl\r\nv 0 0 0\r\nv 1 0 0\r\nv 1 1 0\r\nv 0 1 0\r\nvn 0 0 1\r\nf 1//1 2//1 3//1 -1//1\r\n";
     assert_eq!(read("square.OBJ", obj).unwrap(), SQUARE);
+    assert_eq!(read("square.obj", obj.replace('\n', "")).unwrap(), SQUARE);
 
     let facets = SQUARE.map(|corners| {
         let vertices = corners.map(|[x, y, z]| format!("vertex {x} {y} {z}\n")).concat();
@@ -124,4 +125,20 @@ fn the_sphere_has_its_area_and_its_series_conserves_energy() {
     let power: f64 =
         angles.map(|angle| sphere::far_field(1.0, 3.0, angle).norm_sqr() * angle.sin() * PI / 1000.0).sum();
     assert_close(2.0 * PI * power, 4.0 * PI / 3.0 * sphere::far_field(1.0, 3.0, 0.0).im, 1e-4);
+}
+
+#[test]
+fn the_example_finds_the_capacitance_and_the_field_of_a_sphere() {
+    let vertex = |[x, y, z]: Point| format!("v {} {} {}\n", 3.0 * x + 10.0, 3.0 * y, 3.0 * z);
+    let faces = sphere::triangles(2).into_iter().map(|corners| corners.map(vertex).concat() + "f -3 -2 -1\n");
+    let scratch = Scratch::new();
+    let mesh = scratch.file("sphere.obj", faces.collect::<String>() + "f 1 1 2\n");
+    let cases = [(mesh.as_str(), 3.0, 0.02), ("", 1.0, 0.005)];
+    for ((arguments, radius, coarseness), ranks) in cases.into_iter().zip(rank_counts(&[2, 1]).into_iter().cycle()) {
+        let Some(run) = example(ranks, "bem", arguments) else { return };
+        let printed =
+            |label: &str| run.success().lines().find_map(|line| line.strip_prefix(label)?.parse::<f64>().ok());
+        assert_close(printed("capacitance: ").unwrap(), radius, coarseness);
+        assert!(printed("error against the sphere's series: ").unwrap() < 2.0 * coarseness);
+    }
 }

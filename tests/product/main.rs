@@ -4,8 +4,8 @@ mod bem;
 mod command_line;
 mod dense;
 mod fuzz;
+mod gp;
 mod matrix_files;
 mod solve;
-#[allow(dead_code)]
 mod support;
 mod tables;
