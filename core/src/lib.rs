@@ -2,7 +2,7 @@
 //!
 //! Programs use it through the `froth` package. Each layer imports only from those before it:
 //!
-//! 1. `region`, `error`, `pack`, `digest`, `settings`, `topology`
+//! 1. `region`, `error`, `pack`, `digest`, `file`, `settings`, `topology`
 //! 2. `data`, `transport`
 //! 3. `task`
 //! 4. `graph`, `memory`, `plan`, `trace`
@@ -15,6 +15,7 @@ mod device;
 mod digest;
 mod error;
 mod exec;
+mod file;
 mod graph;
 mod memory;
 mod model;
@@ -44,12 +45,14 @@ pub use task::{
     Peek, Piece, Pieces, Reduce, Rows, Scope, Split, TaskBuilder, Value, mode,
 };
 pub use topology::Topology;
+pub use trace::Recording;
 pub use transport::launcher_rank;
 
-/// What `froth-partition` builds its types of data from. It may change in any release.
+/// What `froth-partition` builds its types of data from, and `froth` its files. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::data::{AtomicStore, Cuts, DatumState, DenseStore, Grid, Owners, Store, Strided};
+    pub use crate::file::{check_writable, replace_file};
     pub use crate::region::Region;
     pub use crate::runtime::Registration;
     pub use crate::task::{Claim, Datum, Fetch, Form, Reducible, Site, Sites, Survey};

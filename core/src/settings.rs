@@ -1,7 +1,5 @@
 //! A rank's settings, once the builder, the environment and the machine have had their say.
 
-use std::path::PathBuf;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub rank: usize,
@@ -11,10 +9,6 @@ pub(crate) struct Settings {
     pub window: usize,
     /// The bytes of copies that a rank may hold from each other rank; `None` to fit it to the blocks.
     pub copy_budget: Option<u64>,
-    #[allow(dead_code)]
-    pub trace: Option<PathBuf>,
-    #[allow(dead_code)]
-    pub graph: Option<PathBuf>,
     /// False in a simulation that only predicts times: no kernel runs, and no block is allocated.
     pub has_data: bool,
 }

@@ -73,8 +73,7 @@ impl Placement {
 
     /// The numbers of rows and columns of the squarest grid of `ranks` ranks. It has no more rows than columns.
     pub fn squarest_grid(ranks: usize) -> (usize, usize) {
-        let rows = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
-        (rows, ranks / rows)
+        Owners::squarest_grid(ranks).into()
     }
 
     #[track_caller]

@@ -27,8 +27,10 @@ mod gp;
 mod info;
 mod options;
 mod progress;
+mod replay;
 mod report;
 mod session;
+mod simulate;
 mod solve;
 
 use std::process::ExitCode;
@@ -42,6 +44,8 @@ commands!(Command {
     Solve(solve::Solve),
     Gp(gp::Gp),
     Bench(bench::Bench),
+    Simulate(simulate::Simulate),
+    Replay(replay::Replay),
     Info(info::Info),
 });
 

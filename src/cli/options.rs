@@ -29,6 +29,12 @@ pub struct Options {
     /// Write the task graph of all ranks, as DOT
     #[arg(long, global = true, value_name = "FILE")]
     pub graph: Option<PathBuf>,
+    /// Write the time per kind, the idle time, the critical path and the bytes moved; - for standard error
+    #[arg(long, global = true, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+    /// Write the tasks and their times, for `replay` and `simulate --calibrate`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub record: Option<PathBuf>,
     /// Print one JSON object in place of the summary
     #[arg(long, global = true)]
     pub json: bool,
@@ -45,6 +51,8 @@ impl Options {
         let builder = given(builder, self.policy, Builder::split_policy);
         let builder = given(builder, self.margin, Builder::margin);
         let builder = given(builder, self.trace.as_ref(), Builder::trace);
+        let builder = given(builder, self.stats.as_ref(), Builder::stats);
+        let builder = given(builder, self.record.as_ref(), Builder::record);
         given(builder, self.graph.as_ref(), Builder::graph)
     }
 }

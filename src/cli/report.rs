@@ -70,8 +70,10 @@ impl Report {
         if ranks > 1 {
             work += &format!(", {} in {}", format_bytes(stats.bytes_sent as f64), counted(stats.messages, "message"));
         }
-        let memory = format_bytes(stats.peak_memory_bytes as f64);
-        self.with_line("ran on", format!("{machine}, {memory} at most on a rank")).with_line("work", work)
+        if stats.peak_memory_bytes > 0 {
+            machine += &format!(", {} at most on a rank", format_bytes(stats.peak_memory_bytes as f64));
+        }
+        self.with_line("ran on", machine).with_line("work", work)
     }
 
     pub fn json(&self) -> String {

@@ -31,12 +31,7 @@ impl Session {
             return Ok(rt);
         }
         let started = self.options.builder().build()?;
-        let rt = self.runtime.get_or_init(|| started);
-        [&self.options.trace, &self.options.graph]
-            .into_iter()
-            .flatten()
-            .try_for_each(|path| self.check_writable(path))?;
-        Ok(rt)
+        Ok(self.runtime.get_or_init(|| started))
     }
 
     fn rank(&self) -> usize {

@@ -1,15 +1,12 @@
 //! Output files, replaced whole or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use froth_core::internal;
 use froth_linalg::{Real, Scalar};
 use ndarray::ArrayView2;
 use num_complex::Complex64;
-use tempfile::NamedTempFile;
 
 use super::error::{Error, Fault};
 use super::{grid, market, npy};
@@ -50,55 +47,12 @@ pub fn write_table(path: impl AsRef<Path>, names: &[&str], values: ArrayView2<f6
 ///
 /// A symbolic link is followed, and a device or a pipe is written to directly.
 pub fn replace_file(path: impl AsRef<Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
-    let path = path.as_ref();
-    let fill = |file: &File| {
-        if !extension(path).1 {
-            return buffered(file, write);
-        }
-        let mut encoder = GzEncoder::new(file, Compression::default());
-        buffered(&mut encoder, write)?;
-        encoder.try_finish()
-    };
-    let result = draft(path).and_then(|draft| match draft {
-        None => fill(&File::create(path)?),
-        Some((draft, target)) => {
-            fill(draft.as_file())?;
-            draft.as_file().sync_all()?;
-            draft.persist(target).map(drop).map_err(|error| error.error)
-        }
-    });
-    result.map_err(|error| cannot_write(path, error))
+    internal::replace_file(path.as_ref(), write).map_err(|error| cannot_write(path.as_ref(), error))
 }
 
 /// Tells whether a file can be replaced, so that a long computation is not started in vain. It changes nothing.
 pub fn check_writable(path: impl AsRef<Path>) -> Result<(), Error> {
-    draft(path.as_ref()).map(drop).map_err(|error| cannot_write(path.as_ref(), error))
-}
-
-fn buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::new(out);
-    write(&mut out)?;
-    out.flush()
-}
-
-/// An empty file beside the target, with the permissions that the target is to have, and the target; or `None` for a
-/// device or a pipe.
-fn draft(path: &Path) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
-    let existing = fs::metadata(path).ok();
-    match &existing {
-        Some(metadata) if metadata.is_dir() => return Err(io::Error::other("it is a folder")),
-        Some(metadata) if !metadata.is_file() => return Ok(None),
-        _ => {}
-    }
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().filter(|folder| folder.is_dir());
-    let folder = folder.ok_or_else(|| io::Error::other("its folder does not exist"))?;
-    // Unlike a usual temporary file, this one gets the permissions of any new file.
-    let draft = tempfile::Builder::new().prefix(".froth-").make_in(folder, |name| File::create_new(name))?;
-    if let Some(metadata) = existing {
-        draft.as_file().set_permissions(metadata.permissions())?;
-    }
-    Ok(Some((draft, target)))
+    internal::check_writable(path.as_ref()).map(drop).map_err(|error| cannot_write(path.as_ref(), error))
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> Error {

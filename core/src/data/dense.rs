@@ -90,12 +90,15 @@ impl DenseStore {
     /// Blocks of zeros.
     pub fn zeroed<T: bytemuck::Pod>(grid: &Grid) -> Self {
         const { assert!(align_of::<T>() <= allocation::ALIGNMENT && size_of::<T>() > 0) };
+        let mut store = Self::untyped(grid, size_of::<T>());
+        store.element = TypeId::of::<T>();
+        store
+    }
+
+    /// Blocks of zeros that no kernel can view.
+    pub(crate) fn untyped(grid: &Grid, element_bytes: usize) -> Self {
         let blocks = (0..grid.block_count()).map(|_| AtomicPtr::new(null_mut())).collect();
-        Self {
-            element: TypeId::of::<T>(),
-            element_bytes: size_of::<T>(),
-            memory: Memory::Blocks { grid: grid.clone(), blocks },
-        }
+        Self { element: TypeId::of::<()>(), element_bytes, memory: Memory::Blocks { grid: grid.clone(), blocks } }
     }
 
     /// Blocks that are views into an array.

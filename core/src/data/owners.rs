@@ -18,6 +18,12 @@ pub enum Owners {
 }
 
 impl Owners {
+    /// The numbers of rows and columns of the squarest grid of `ranks` ranks. It has no more rows than columns.
+    pub fn squarest_grid(ranks: usize) -> [usize; 2] {
+        let rows = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
+        [rows, ranks / rows]
+    }
+
     pub(crate) fn of(&self, position: [usize; 2], grid: &Grid) -> usize {
         match self {
             Self::Single(rank) => *rank,

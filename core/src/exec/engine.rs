@@ -12,7 +12,7 @@ use crate::net::Network;
 use crate::policy::SplitPolicy;
 use crate::settings::Settings;
 use crate::task::{Locals, Task, Work};
-use crate::trace::Tracer;
+use crate::trace::{Log, Tracer};
 use crossbeam_deque::Injector;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -119,6 +119,12 @@ impl Engine {
     #[inline]
     pub fn trace<T: Default>(&self, hook: impl FnOnce(&Tracer) -> T) -> T {
         self.tracer.get().map(hook).unwrap_or_default()
+    }
+
+    /// The log of a traced rank, once no task is live.
+    pub fn take_log(&self) -> Option<Log> {
+        let (messages, bytes_sent) = self.network.as_ref().map_or((0, 0), Network::traffic);
+        Some(Log { messages, bytes_sent, ..self.tracer.get()?.take_log()? })
     }
 
     /// The state of a thread that runs no kernel.

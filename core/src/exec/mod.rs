@@ -30,6 +30,9 @@ pub(crate) trait Host {
     /// Lets the rank react to a submission, the last of `visited` tasks that it has seen. Returns soon.
     fn submitted(&self, engine: &Engine, worker: &mut Worker, visited: u64);
 
+    /// Lets virtual time pass, in place of work that the program does on its own.
+    fn spend(&self, _: &Engine, _nanoseconds: u64) {}
+
     /// The time since the rank started.
     fn elapsed(&self) -> std::time::Duration;
 }

@@ -8,6 +8,7 @@ use crate::net::Network;
 use crate::policy::{Policy, SplitPolicy};
 use crate::settings::Settings;
 use crate::topology::{Binding, Topology, allowed_cpus};
+use crate::trace::Outputs;
 use crate::transport::{self, Connection, Fabric};
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -32,8 +33,7 @@ pub struct Builder {
     margin: Option<usize>,
     window: Option<usize>,
     copy_budget: Option<u64>,
-    trace: Option<PathBuf>,
-    graph: Option<PathBuf>,
+    pub(crate) outputs: Outputs,
 }
 
 impl Builder {
@@ -65,12 +65,28 @@ impl Builder {
 
     /// Writes a timeline of all ranks to this file, for Perfetto (`FROTH_TRACE`).
     pub fn trace(self, file: impl Into<PathBuf>) -> Self {
-        Self { trace: Some(file.into()), ..self }
+        Self { outputs: Outputs { trace: Some(file.into()), ..self.outputs }, ..self }
     }
 
     /// Writes the task graph of all ranks to this file, as DOT (`FROTH_GRAPH`).
     pub fn graph(self, file: impl Into<PathBuf>) -> Self {
-        Self { graph: Some(file.into()), ..self }
+        Self { outputs: Outputs { graph: Some(file.into()), ..self.outputs }, ..self }
+    }
+
+    /// Writes the time per kind, the idle time, the critical path and the bytes moved to this file, or for `-` to
+    /// standard error (`FROTH_STATS`).
+    pub fn stats(self, file: impl Into<PathBuf>) -> Self {
+        Self { outputs: Outputs { stats: Some(file.into()), ..self.outputs }, ..self }
+    }
+
+    /// Writes a [`Recording`](crate::Recording) of the run to this file (`FROTH_RECORD`).
+    pub fn record(self, file: impl Into<PathBuf>) -> Self {
+        Self { outputs: Outputs { record: Some(file.into()), ..self.outputs }, ..self }
+    }
+
+    /// The bytes that all ranks together may keep for those four files (`FROTH_TRACE_BUDGET`). The default is 512 MiB.
+    pub fn trace_budget(self, bytes: u64) -> Self {
+        Self { outputs: Outputs { budget: Some(bytes), ..self.outputs }, ..self }
     }
 
     /// Starts the runtime, on the ranks that a launcher started if there are any.
@@ -124,8 +140,13 @@ impl Builder {
             margin: or_variable(self.margin, "FROTH_MARGIN")?,
             window: or_variable(self.window, "FROTH_WINDOW")?,
             copy_budget: or_variable(self.copy_budget, "FROTH_COPY_BUDGET")?,
-            trace: or_variable(self.trace, "FROTH_TRACE")?,
-            graph: or_variable(self.graph, "FROTH_GRAPH")?,
+            outputs: Outputs {
+                trace: or_variable(self.outputs.trace, "FROTH_TRACE")?,
+                graph: or_variable(self.outputs.graph, "FROTH_GRAPH")?,
+                stats: or_variable(self.outputs.stats, "FROTH_STATS")?,
+                record: or_variable(self.outputs.record, "FROTH_RECORD")?,
+                budget: or_variable(self.outputs.budget, "FROTH_TRACE_BUDGET")?,
+            },
         };
         let limits = [
             ("workers", builder.workers, 1..=MAX_WORKERS),
@@ -156,7 +177,9 @@ impl Builder {
             self.engine(connection, workers, true, self.gpus.processors(gpus.clone().unwrap_or_default(), &topology));
         let threads =
             gpus.and_then(|_| Threads::start(&engine, binding)).inspect_err(|error| engine.abort(error.clone()))?;
-        Runtime::start(engine, Box::new(threads), topology)
+        let runtime = Runtime::start(engine, Box::new(threads), topology)?;
+        runtime.program.begin_tracing(&self.outputs)?;
+        Ok(runtime)
     }
 
     pub(crate) fn engine(
@@ -174,8 +197,6 @@ impl Builder {
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
             window: self.window.unwrap_or(if ranks > 1 { WINDOW_WITH_RANKS } else { WINDOW_PER_WORKER * workers }),
             copy_budget: self.copy_budget,
-            trace: self.trace.clone(),
-            graph: self.graph.clone(),
             has_data,
         };
         let network = connection.map(|connection| Network::new(connection.transport, &settings));

@@ -8,7 +8,7 @@ use crate::pack::{Pack, packed};
 
 impl Turn<'_> {
     /// This rank's parent and children, in the tree that has `root` at its top.
-    fn relatives(&self, root: usize) -> (Option<usize>, impl Iterator<Item = usize> + use<>) {
+    pub(super) fn relatives(&self, root: usize) -> (Option<usize>, impl Iterator<Item = usize> + use<>) {
         let (rank, ranks) = (self.top.engine.settings.rank, self.top.engine.settings.ranks);
         let (position, rank_at) = ((rank + ranks - root) % ranks, move |position| (position + root) % ranks);
         (
@@ -18,13 +18,13 @@ impl Turn<'_> {
     }
 
     /// Each letter ends with the program's digest, so that it is never read as part of another call.
-    fn post(&mut self, to: usize, bytes: &[u8]) {
+    pub(super) fn post(&mut self, to: usize, bytes: &[u8]) {
         let letter = [bytes, &self.planner.program.0.to_le_bytes()].concat();
         self.top.engine.network.as_ref().expect("there are several ranks").mail(to, letter);
         self.top.flush();
     }
 
-    fn collect(&mut self, from: usize) -> Result<Vec<u8>> {
+    pub(super) fn collect(&mut self, from: usize) -> Result<Vec<u8>> {
         self.top.block(&Until::MailFrom(from))?;
         let engine = self.top.engine;
         let mut letter =

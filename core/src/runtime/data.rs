@@ -42,6 +42,10 @@ impl Registration {
         &self.datum
     }
 
+    pub(crate) fn shared(&self) -> Arc<DatumState> {
+        self.datum.clone()
+    }
+
     /// The runtime.
     pub fn runtime(&self) -> Runtime {
         Runtime::of(self.program.clone())
@@ -115,6 +119,11 @@ impl Runtime {
             Ok(datum) => Access { datum, region: claim.region, mode: claim.mode, form: claim.form },
             Err(reason) => panic!("{:?}{:?} {reason}", claim.datum, claim.region),
         }
+    }
+
+    /// Waits as a fetch does, and moves no data.
+    pub(crate) fn wait_for(&self, access: &Access) -> Result<()> {
+        self.program.hold("fetch", access).map(drop)
     }
 
     /// Copies a part, or a whole datum, out to every rank. It waits only for the tasks that write it.

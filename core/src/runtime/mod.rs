@@ -6,6 +6,7 @@ mod data;
 mod gpus;
 mod program;
 mod stats;
+mod tracing;
 
 pub use builder::Builder;
 pub use data::Registration;
@@ -64,7 +65,7 @@ impl Runtime {
         self.program.wait("wait")
     }
 
-    /// Waits for all tasks, and ends the program's run. Dropping the runtime does the same, but can only print an error.
+    /// Waits for all tasks, ends the program's run, and writes its trace if it is traced. Dropping the runtime does the same, but can only print an error.
     pub fn finish(self) -> Result<()> {
         self.program.finish()
     }
@@ -103,6 +104,10 @@ impl Runtime {
     /// The time since the runtime started: on the virtual clock in a simulation.
     pub fn elapsed(&self) -> Duration {
         self.program.host.elapsed()
+    }
+
+    pub(crate) fn spend(&self, nanoseconds: u64) {
+        self.program.host.spend(&self.program.engine, nanoseconds);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The top level of a rank's program: its steps, its window, and its end.
 
+use super::tracing::Tracing;
 use crate::data::{DatumId, DatumState};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -28,6 +29,8 @@ pub(super) struct Program {
     pub registered: Cell<u64>,
     /// The last error that a fetch returned. The end of the program does not report it again.
     pub fetched_error: RefCell<Option<Error>>,
+    /// Present until a traced run has written its files.
+    pub tracing: Cell<Option<Tracing>>,
     /// Submissions, registrations, drops and collective calls so far.
     steps: Cell<u64>,
     /// `steps` after the last call of `finish`.
@@ -126,6 +129,7 @@ impl Program {
             data: RefCell::default(),
             registered: Cell::new(0),
             fetched_error: RefCell::default(),
+            tracing: Cell::new(None),
             steps: Cell::new(0),
             finished_at: Cell::new(u64::MAX),
         }
@@ -196,10 +200,11 @@ impl Program {
     /// Returns an error that the program has not seen yet.
     pub fn finish(&self) -> Result<()> {
         let outcome = self.wait("end of the program");
+        let written = self.end_tracing();
         self.finished_at.set(self.steps.get());
         let is_new =
             |error: &Error| self.fetched_error.borrow().as_ref().is_none_or(|seen| seen.path() != error.path());
-        outcome.err().filter(is_new).map_or(Ok(()), Err)
+        outcome.err().filter(is_new).map_or(written, Err)
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Stats {
     pub visited_per_rank: u64,
     /// The most tasks seen live at once on a rank.
     pub peak_live_tasks: u64,
-    /// The largest resident memory of a rank's process.
+    /// The largest resident memory of a rank's process; 0 in a modelled simulation, which holds no data.
     pub peak_memory_bytes: u64,
 }
 
@@ -69,7 +69,7 @@ impl Runtime {
             bytes_sent,
             visited_per_rank: turn.planner.visited,
             peak_live_tasks: engine.peak_live.load(Relaxed) as u64,
-            peak_memory_bytes: peak_resident_bytes(),
+            peak_memory_bytes: if engine.settings.has_data { peak_resident_bytes() } else { 0 },
         };
         turn.all_reduce(own, Stats::merged)
     }

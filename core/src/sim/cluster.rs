@@ -3,12 +3,13 @@
 use super::Simulated;
 use super::gpu::SimulatedGpu;
 use super::host::{Ending, SimulatedHost, Yield};
-use super::timing::{Clock, OVERHEAD, Timing};
+use super::timing::{Clock, END_OF_TIME, OVERHEAD, Timing};
 use crate::device::Emulated;
 use crate::error::{Error, Result};
 use crate::exec::{Driver, Engine, Running, Step, Until, Worker};
 use crate::runtime::{Builder, Runtime};
 use crate::topology::Topology;
+use crate::trace::{CriticalPath, Lane, Tracer};
 use crate::transport::Fabric;
 use parking_lot::Mutex;
 use rand::SeedableRng;
@@ -16,7 +17,7 @@ use rand::rngs::SmallRng;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +59,8 @@ pub(super) struct Cluster {
     events: BinaryHeap<Reverse<(u64, u64, usize, Event)>>,
     scheduled: u64,
     now: u64,
+    /// The same, for tracers, which are called while `clock` is locked.
+    shown: Arc<AtomicU64>,
     busy: u128,
 }
 
@@ -72,6 +75,7 @@ impl Cluster {
         let workers = settings.workers.unwrap_or(if is_hostile { 2 } else { 8 });
         let rates = timing.rates();
         let clock = Arc::new(Mutex::new(Clock::new(timing, ranks)));
+        let (budget, path) = (settings.outputs.prepare(ranks)?, Arc::new(Mutex::new(CriticalPath::default())));
         std::thread::scope(|scope| {
             // Dropped before the threads are joined, which frees any that still wait for a turn.
             let mut cluster = Self {
@@ -80,6 +84,7 @@ impl Cluster {
                 events: BinaryHeap::new(),
                 scheduled: 0,
                 now: 0,
+                shown: Arc::default(),
                 busy: 0,
             };
             let mut threads = Vec::new();
@@ -90,6 +95,9 @@ impl Cluster {
                     is_hostile,
                     settings.simulated_processors(rates, is_hostile),
                 );
+                let shown = cluster.shown.clone();
+                let (now, size) = (move || shown.load(Ordering::Relaxed), (engine.settings.rank, workers));
+                engine.tracer.get_or_init(|| Tracer::new(size, now, budget, Some(path.clone())));
                 let host = cluster.add_rank(engine.clone());
                 let thread = std::thread::Builder::new().spawn_scoped(scope, move || {
                     let _ending = Ending(host.yields.clone());
@@ -104,8 +112,19 @@ impl Cluster {
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect();
             ended?;
+            let results = results.into_iter().collect::<Result<_>>()?;
+            if cluster.now >= END_OF_TIME {
+                return Err(Error::new("the simulated run takes longer than the limit of a hundred years"));
+            }
+            if let Some(logs) = cluster.ranks.iter().map(|rank| rank.engine.take_log()).collect::<Option<Vec<_>>>() {
+                settings.outputs.write(&logs)?;
+            }
+            let critical_path_seconds = path.lock().longest.nanos as f64 * 1e-9;
             Ok(Simulated {
-                results: results.into_iter().collect::<Result<_>>()?,
+                results,
+                workers,
+                bound_seconds: critical_path_seconds.max(cluster.busy as f64 * 1e-9 / (ranks * workers) as f64),
+                critical_path_seconds,
                 seconds: cluster.now as f64 * 1e-9,
                 busy_seconds: cluster.busy as f64 * 1e-9,
                 sending_seconds: clock.lock().links.iter().map(|link| link[2]).max().unwrap_or(0) as f64 * 1e-9,
@@ -150,7 +169,7 @@ impl Cluster {
 
     fn schedule(&mut self, time: u64, rank: usize, event: Event) {
         self.scheduled += 1;
-        self.events.push(Reverse((time, self.scheduled, rank, event)));
+        self.events.push(Reverse((time.min(END_OF_TIME), self.scheduled, rank, event)));
     }
 
     fn run_to_end(&mut self) -> Result<()> {
@@ -182,6 +201,7 @@ impl Cluster {
     fn run_dry(&mut self) {
         while let Some(Reverse((time, _, at, event))) = self.events.pop() {
             (self.now, self.clock.lock().now) = (time, time);
+            self.shown.store(time, Ordering::Relaxed);
             let rank = &mut self.ranks[at];
             match event {
                 Event::Worker(lane) => self.work(at, lane),
@@ -219,6 +239,7 @@ impl Cluster {
                     let mut clock = self.clock.lock();
                     (clock.kernel(at, task.task()), clock.toss())
                 };
+                engine.trace(|tracer| tracer.ran(Lane::Worker(lane as u16), task.task(), self.now, self.now + length));
                 if runs_now {
                     engine.execute(worker, &task);
                 }
@@ -239,7 +260,7 @@ impl Cluster {
             match rank.yields.recv() {
                 Ok(Yield::Paused(length, until)) => {
                     rank.until = until;
-                    self.schedule(self.now + length, at, Event::Program);
+                    self.schedule(self.now.saturating_add(length), at, Event::Program);
                 }
                 Ok(Yield::Ended) | Err(_) => rank.has_ended = true,
             }

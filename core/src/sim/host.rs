@@ -66,6 +66,10 @@ impl Host for SimulatedHost {
         }
     }
 
+    fn spend(&self, engine: &Engine, nanoseconds: u64) {
+        self.pause(engine, nanoseconds.saturating_add(self.debt()), None);
+    }
+
     fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.clock.lock().now)
     }

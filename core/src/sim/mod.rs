@@ -3,15 +3,17 @@
 mod cluster;
 mod gpu;
 mod host;
+mod replay;
 mod timing;
 
 use crate::error::{Error, Result};
-use crate::runtime::{Builder, Runtime};
+use crate::policy::{Decision, Offer};
+use crate::runtime::{Builder, Runtime, Stats};
+use crate::trace::{Calibration, Recording};
 use cluster::Cluster;
+use replay::Replay;
 use std::sync::Arc;
 use timing::{KernelModel, Timing};
-
-const MAX_RANKS: usize = 4096;
 
 /// Runs a program on simulated ranks, deterministically.
 ///
@@ -34,13 +36,32 @@ pub struct Simulated<T> {
     pub results: Vec<T>,
     /// When the last rank ended, on the virtual clock.
     pub seconds: f64,
+    /// No schedule of the same kernels is faster: the longer of the critical path and the work over all processors.
+    pub bound_seconds: f64,
+    /// The longest chain of kernels in which each reads what the one before it wrote.
+    pub critical_path_seconds: f64,
+    /// The CPU workers of each rank.
+    pub workers: usize,
     /// The time that cores spent in kernels, over all ranks.
     pub busy_seconds: f64,
     /// The longest that one rank's link spent sending.
     pub sending_seconds: f64,
 }
 
+impl<T, E> Simulated<Result<T, E>> {
+    /// For a program that returns a `Result`: the error of the first rank that has one, or else the plain results.
+    pub fn transpose(self) -> Result<Simulated<T>, E> {
+        let Self { results, seconds, bound_seconds, critical_path_seconds, workers, busy_seconds, sending_seconds } =
+            self;
+        let results = results.into_iter().collect::<Result<_, E>>()?;
+        Ok(Simulated { results, seconds, bound_seconds, critical_path_seconds, workers, busy_seconds, sending_seconds })
+    }
+}
+
 impl Simulation {
+    /// The most ranks. Each has a thread, which is parked except in its turn.
+    pub const MAX_RANKS: usize = 4096;
+
     /// A prediction, by default for ranks of 8 cores at 50 GFLOP/s on a network of 12.5 GB/s and 2 µs.
     pub fn modelled(ranks: usize) -> Self {
         Self { settings: Builder::default(), ranks, timing: Timing::default() }
@@ -89,10 +110,36 @@ impl Simulation {
         self
     }
 
+    /// Takes the time of a kernel on a core from those of its kind, and of a like cost, in a recording.
+    pub fn calibrated(self, recording: &Recording) -> Self {
+        let calibration = Calibration::of(recording);
+        self.kernel_seconds(move |kind, cost| calibration.seconds(kind, cost))
+    }
+
+    /// Runs a recording on these ranks and this network, with processors `speedup` times as fast as the recorded ones.
+    ///
+    /// Bubbles split as they did, whatever the policy. The workers default to the recorded number. On another number of
+    /// ranks, blocks are dealt cyclically.
+    pub fn replay(&self, recording: &Recording, speedup: f64) -> Result<Simulated<Stats>> {
+        if !(1e-6..=1e9).contains(&speedup) {
+            return Err(Error::new(format!("the speedup is {speedup}, and must be from 0.000001 to 1e9")));
+        }
+        let mut settings = self.settings.clone().split_policy(|_: &Offer| Decision::Split).with_environment()?;
+        settings.workers.get_or_insert(recording.workers());
+        let timing = Timing { seed: None, core_gflops: speedup, kernels: None, ..self.timing.clone() };
+        let replay = Replay::new(recording, self.ranks, speedup)?;
+        let simulation = Self { settings, timing, ranks: self.ranks };
+        simulation.run(|rt| replay.play(rt).and_then(|()| rt.stats()))?.transpose()
+    }
+
     /// Runs `program` on every rank. A panic of the program is passed on, and a deadlock is an error.
     pub fn run<T: Send>(&self, program: impl Fn(&Runtime) -> T + Sync) -> Result<Simulated<T>> {
-        if !(1..=MAX_RANKS).contains(&self.ranks) {
-            return Err(Error::new(format!("a simulation has from 1 to {MAX_RANKS} ranks, not {}", self.ranks)));
+        if !(1..=Self::MAX_RANKS).contains(&self.ranks) {
+            return Err(Error::new(format!(
+                "a simulation has from 1 to {} ranks, not {}",
+                Self::MAX_RANKS,
+                self.ranks
+            )));
         }
         self.timing.check()?;
         Cluster::run(self.settings.clone().with_environment()?, self.ranks, self.timing.clone(), &program)

@@ -14,6 +14,13 @@ pub(super) type KernelModel = Arc<dyn Fn(&str, f64) -> Option<f64> + Send + Sync
 /// What the runtime itself takes per task, to plan it, to enter it in the graph, or to start and end it.
 pub(super) const OVERHEAD: u64 = 250;
 
+/// A hundred years. The clock stops there, and no duration is longer, so sums of a few cannot overflow.
+pub(super) const END_OF_TIME: u64 = 100 * 31_557_600_000_000_000;
+
+fn nanoseconds(exact: f64) -> u64 {
+    (exact as u64).min(END_OF_TIME)
+}
+
 #[derive(Clone)]
 pub(super) struct Timing {
     pub seed: Option<u64>,
@@ -108,8 +115,8 @@ impl Clock {
     pub fn kernel(&mut self, rank: usize, task: &Task) -> u64 {
         let (cost, model) = (task.cost as f64, self.timing.kernels.as_ref().filter(|_| task.job().is_some()));
         match model.and_then(|model| model(task.name(), cost)) {
-            Some(seconds) => (seconds.min(1e9) * 1e9) as u64,
-            None => self.delay(rank).unwrap_or((cost / self.timing.core_gflops) as u64),
+            Some(seconds) => nanoseconds(seconds * 1e9),
+            None => self.delay(rank).unwrap_or(nanoseconds(cost / self.timing.core_gflops)),
         }
     }
 }
@@ -121,7 +128,7 @@ impl Wire for Arc<Mutex<Clock>> {
 
     fn arrival(&mut self, from: usize, to: usize, bytes: usize, is_bulk: bool, not_before: u64) -> u64 {
         let mut clock = self.lock();
-        let (now, length) = (clock.now, (bytes as f64 / clock.timing.network_gbs) as u64);
+        let (now, length) = (clock.now, nanoseconds(bytes as f64 / clock.timing.network_gbs));
         let latency = (clock.timing.latency_us * 1e3) as u64;
         let arrival = if let Some(delay) = clock.delay(from) {
             now + delay
@@ -129,15 +136,15 @@ impl Wire for Arc<Mutex<Clock>> {
             // A transfer queues on the sender's link and on the receiver's, after a round trip that matches its ends.
             let ends = [(from, 0), (to, 1)].map(|(rank, direction)| {
                 let busy_until = &mut clock.links[rank][direction];
-                *busy_until = (*busy_until).max(now + latency) + length;
+                *busy_until = ((*busy_until).max(now + latency) + length).min(END_OF_TIME);
                 *busy_until
             });
-            clock.links[from][2] += length;
+            clock.links[from][2] = clock.links[from][2].saturating_add(length);
             ends[0].max(ends[1]) + latency
         } else {
             now + latency + length
         };
-        let arrival = arrival.max(not_before);
+        let arrival = arrival.max(not_before).min(END_OF_TIME);
         clock.arrivals.push((arrival, to));
         clock.arrivals.extend(is_bulk.then_some((arrival, from)));
         arrival

@@ -113,7 +113,10 @@ impl Split {
     #[doc(hidden)]
     #[track_caller]
     pub fn temporary<D, M: Mode>(&self, grid: Grid, store: Store, near: Part<D, M>) -> Arc<DatumState> {
-        let owners = Owners::Single(self.owner_of(&near.claim(Form::Pieces)));
+        self.temporary_with(grid, store, Owners::Single(self.owner_of(&near.claim(Form::Pieces))))
+    }
+
+    pub(crate) fn temporary_with(&self, grid: Grid, store: Store, owners: Owners) -> Arc<DatumState> {
         let datum = Arc::new(DatumState::new(self.body.temporary_id(0), grid, owners, store));
         self.body.temporaries.borrow_mut().push(datum.clone());
         datum

@@ -28,5 +28,6 @@ pub use wrappers::{Gathered, Rows};
 
 pub(crate) use body::{Unrolled, unroll};
 pub(crate) use context::Locals;
+pub(crate) use job::{Abilities, Job};
 pub(crate) use record::{Access, Message, Place, Task, Work};
 pub(crate) use scope::Sink;

@@ -1,5 +1,6 @@
 //! What one rank has seen of a run, as plain data. Times are nanoseconds since the run began.
 
+use super::critical_path::MessageName;
 use crate::data::{DatumState, Owners, Store};
 use crate::region::Region;
 use crate::task::mode::Use;
@@ -35,9 +36,14 @@ pub(crate) struct Log {
 pub(crate) enum Lane {
     Program,
     Worker(u16),
-    Stream { gpu: u8, stream: u8 },
+    Stream {
+        gpu: u8,
+        stream: u8,
+    },
     ToGpu(u8),
     FromGpu(u8),
+    /// Partitions and unpartitions.
+    Joins,
     Sends,
     Receives,
 }
@@ -86,6 +92,17 @@ pub(crate) struct Entry {
     pub has_kernel: bool,
     /// When it ran, was split, or travelled.
     pub span: Option<Span>,
+}
+
+impl Entry {
+    /// The message of a transfer on `rank`, and which end it is: 0 for the send, 1 for the receive.
+    pub(super) fn message(&self, rank: usize) -> Option<(MessageName, usize)> {
+        match self.role {
+            Role::Send { peer, number } => Some(((rank as u32, peer, number), 0)),
+            Role::Receive { peer, number } => Some(((peer, rank as u32, number), 1)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -185,6 +202,14 @@ impl Layout {
         }
     }
 
+    pub fn block_counts(&self) -> [usize; 2] {
+        self.borders.each_ref().map(|borders| borders.len() - 1)
+    }
+
+    pub fn dim(&self) -> (usize, usize) {
+        self.borders.each_ref().map(|borders| borders[borders.len() - 1]).into()
+    }
+
     /// About how much memory the layout of `datum` takes.
     pub fn footprint(datum: &DatumState) -> usize {
         let objects = if datum.dense().is_some() { 0 } else { datum.grid.whole().dim().0 };
@@ -194,6 +219,10 @@ impl Layout {
 }
 
 impl Log {
+    pub fn entry(&self, at: u32) -> &Entry {
+        &self.entries[at as usize]
+    }
+
     pub fn name(&self, entry: &Entry) -> &str {
         &self.names[entry.name as usize]
     }
@@ -204,6 +233,12 @@ impl Log {
 
     pub fn describe(&self, part: &Part) -> String {
         format!("{}{:?}", self.data[&part.datum].name, part.region)
+    }
+
+    pub fn describe_parts(&self, entry: &Entry) -> String {
+        const SHOWN: usize = 6;
+        let shown = self.parts(entry).iter().take(SHOWN).map(|part| self.describe(part));
+        shown.chain((entry.parts.len() > SHOWN).then(|| "...".into())).collect::<Vec<_>>().join(", ")
     }
 
     /// The bytes of a part; for objects, their estimate.

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// The names under which splits and copies are totalled.
-pub(super) const SPLIT: &str = "(split)";
-pub(super) const COPY: &str = "(copy)";
+const SPLIT: &str = "(split)";
+const COPY: &str = "(copy)";
 
 /// A shorter time between two steps of the program is taken for the cost of submitting.
 const SHORTEST_PAUSE: u64 = 20_000;
@@ -52,7 +52,8 @@ impl Tracer {
         budget: Option<usize>,
         path: Option<Arc<Mutex<CriticalPath>>>,
     ) -> Self {
-        let book = budget.map(|room| Book { log: Log { workers, ..Log::default() }, room, ..Book::default() });
+        let log = Log { workers, ..Log::default() };
+        let book = budget.map(|room| Book { log, room, step_began: clock(), ..Book::default() });
         let sheets = (0..=workers).map(|_| CachePadded::default()).collect();
         Self { rank: rank as u32, clock: Box::new(clock), book: book.map(Mutex::new), sheets, path }
     }
