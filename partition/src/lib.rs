@@ -2,6 +2,8 @@
 
 pub mod cluster;
 
+mod block_cyclic;
+mod copy;
 mod halo;
 mod matrix;
 mod objects;
@@ -11,6 +13,8 @@ mod stencil;
 mod tiles;
 mod views;
 
+pub use block_cyclic::BlockCyclic;
+pub use copy::copy;
 pub use halo::Halo;
 pub use matrix::{Element, Matrix};
 pub use objects::{Object, Objects};

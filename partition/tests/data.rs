@@ -1,7 +1,7 @@
 //! Matrices and objects going into a runtime, through tasks, and out again.
 
 use froth_core::{Failure, In, InOut, Kind, Policy, Runtime, Simulation};
-use froth_partition::{Matrix, Object, Objects, Placement, Tiles};
+use froth_partition::{BlockCyclic, Matrix, Object, Objects, Placement, Tiles};
 use ndarray::{Array2, ShapeBuilder};
 
 type Product = Kind<(In<Matrix>, In<Matrix>, InOut<Matrix>)>;
@@ -107,4 +107,44 @@ fn a_failure_reaches_every_rank_and_spares_other_data() {
         )
     });
     assert_eq!(outcomes.unwrap(), vec![("no luck".to_owned(), Some(1), vec![1], true); 2]);
+}
+
+#[test]
+fn scattering_redistributing_and_gathering_keep_every_element() {
+    let array = Array2::from_shape_fn((23, 31), |(i, j)| (100 * i + j) as u32);
+    for seed in 0..12 {
+        let program = |rt: &Runtime| {
+            let scattered = Matrix::new(rt, array.clone()).redistributed(rt, Placement::blocks(4, 9));
+            let uneven = scattered.redistributed(rt, Placement::block_cyclic(7).row_borders([0, 2, 15, 23]));
+            uneven.redistributed(rt, Placement::single()).into_array().unwrap()
+        };
+        let simulation =
+            Simulation::hostile(1 + seed as usize % 4, seed).settings(Runtime::builder().split_policy(Policy::Size(3)));
+        assert!(simulation.run(program).unwrap().results.iter().all(|gathered| gathered == array));
+    }
+}
+
+#[test]
+fn local_arrays_follow_scalapack() {
+    // The first block is on grid position (1, 0), and the ranks run down the grid's columns.
+    let layout = BlockCyclic::new((7, 5), (2, 3), (2, 2)).first_owner(1, 0).ranks_down_columns();
+    assert_eq!(layout.local_indices(0), (vec![2, 3, 6], vec![0, 1, 2]));
+    assert_eq!(layout.local_indices(3), (vec![0, 1, 4, 5], vec![3, 4]));
+    assert_eq!(layout.local_indices(4), (vec![], vec![]));
+
+    let other = BlockCyclic::new((7, 5), (3, 1), (1, 5));
+    let local = |layout: BlockCyclic, rank| {
+        let (rows, cols) = layout.local_indices(rank);
+        Array2::from_shape_fn((rows.len(), cols.len()).f(), |(i, j)| (10 * rows[i] + cols[j]) as f64)
+    };
+    let program = |rt: &Runtime| {
+        let matrix = Matrix::from_local(rt, layout, local(layout, rt.rank()).view());
+        assert_eq!(rt.fetch(&matrix).unwrap(), Array2::from_shape_fn((7, 5), |(i, j)| (10 * i + j) as f64));
+        for (layout, travels) in [(layout, false), (other, true)] {
+            let mut back = Array2::zeros(local(layout, rt.rank()).dim());
+            matrix.to_local(rt, layout, back.view_mut()).unwrap();
+            assert_eq!((back, rt.stats().unwrap().messages > 0), (local(layout, rt.rank()), travels));
+        }
+    };
+    Simulation::hostile(5, 1).run(program).unwrap();
 }

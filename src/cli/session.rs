@@ -6,8 +6,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use froth::Runtime;
 use froth::io::{format_bytes, memory_limit};
+use froth::{Builder, Runtime};
 
 use super::options::Options;
 use super::progress::Bar;
@@ -27,10 +27,15 @@ impl Session {
 
     /// The runtime, started at the first call. The report of a command that calls this gets the common keys.
     pub fn runtime(&self) -> Result<&Runtime> {
+        self.runtime_with(|builder| builder)
+    }
+
+    /// As [`runtime`](Self::runtime), for a command that has settings of its own.
+    pub fn runtime_with(&self, adjust: impl FnOnce(Builder) -> Builder) -> Result<&Runtime> {
         if let Some(rt) = self.runtime.get() {
             return Ok(rt);
         }
-        let started = self.options.builder().build()?;
+        let started = adjust(self.options.builder()).build()?;
         Ok(self.runtime.get_or_init(|| started))
     }
 

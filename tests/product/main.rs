@@ -3,9 +3,11 @@
 mod bem;
 mod command_line;
 mod dense;
+mod examples;
 mod fuzz;
 mod gp;
 mod matrix_files;
 mod solve;
 mod support;
 mod tables;
+mod tasks;

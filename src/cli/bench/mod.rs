@@ -2,6 +2,8 @@
 
 mod dense;
 mod hmat;
+mod task_graph;
+mod tasks;
 
 use super::{Report, Result, Session};
 
@@ -10,6 +12,7 @@ commands!(Benchmark {
     Lu(dense::Lu),
     Qr(dense::Qr),
     Gemm(dense::Gemm),
+    Tasks(tasks::Tasks),
     Hmat(hmat::Hmat),
 });
 

@@ -138,11 +138,19 @@ impl Graph {
     }
 
     pub fn submit(&self, s: &Scope, cells: &Cells, nested: bool) {
-        if nested { s.submit(&GROUP, (*self, 0..self.tasks, cells)) } else { self.submit_leaves(s, 0..self.tasks, cells.part()) }
+        if nested {
+            s.submit(&GROUP, (*self, 0..self.tasks, cells))
+        } else {
+            self.submit_leaves(s, 0..self.tasks, cells.part())
+        }
     }
 
     fn update(&self, leaf: &Leaf) -> Update {
-        Update { number: leaf.number, overwrites: self.pattern == Pattern::Stencil, grain_ns: self.grain.as_nanos() as u32 }
+        Update {
+            number: leaf.number,
+            overwrites: self.pattern == Pattern::Stencil,
+            grain_ns: self.grain.as_nanos() as u32,
+        }
     }
 
     fn submit_leaves(&self, s: &Scope, numbers: Range<usize>, cells: InOut<Cells>) {
@@ -157,7 +165,8 @@ impl Graph {
         match self.pattern {
             Pattern::Chain => numbers.for_each(|number| visit(Leaf { number, output: 0, inputs: [None; 3] })),
             Pattern::Independent => {
-                numbers.for_each(|number| visit(Leaf { number, output: number % INDEPENDENT_CELLS, inputs: [None; 3] }));
+                numbers
+                    .for_each(|number| visit(Leaf { number, output: number % INDEPENDENT_CELLS, inputs: [None; 3] }));
             }
             Pattern::Stencil => numbers.for_each(|number| {
                 let (i, to) = (number % STENCIL_WIDTH, number / STENCIL_WIDTH % 2 * STENCIL_WIDTH);

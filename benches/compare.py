@@ -1,0 +1,148 @@
+#!/usr/bin/env python3
+"""Times froth beside its peers, in alternating rounds, and writes CSV and plots to target/bench.
+
+The peers' packages are listed in benches/peers/Makefile. To use fewer cores, start this under taskset.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+
+from harness import MPIRUN, Program, Row, alternate, froth, median, peer, plot_bars, report
+
+CORES = len(os.sched_getaffinity(0))
+PATTERNS = ["chain", "independent", "stencil", "cholesky"]
+OPENMP: dict[str, object] = {"OMP_NUM_THREADS": CORES, "OMP_PROC_BIND": "true"}
+Options = argparse.Namespace
+
+
+def bench(name: str, arguments: str, launcher: str = "") -> Program:
+    return Program(name, f"{launcher} {froth()} bench {arguments} --gpus 0 --json")
+
+
+def rates(case: str, programs: Sequence[Program], rounds: int) -> list[Row]:
+    """Median GFLOP/s, and the first program's over each one's."""
+    results = alternate(programs, rounds)
+    ours = median(results[programs[0].name], "gflops")
+    rows: list[Row] = []
+    for name, runs in results.items():
+        rate = median(runs, "gflops")
+        rows.append({"case": case, "program": name, "gflops": rate, "froth_over_this": ours / rate})
+        rows[-1] |= {key: runs[0][key] for key in ("blas_kernel", "peak_memory_bytes") if key in runs[0]}
+    return rows
+
+
+def against_lapack(operation: str, size: int, repeat: int) -> list[Program]:
+    lapack = Program("OpenBLAS", f"{peer('lapack')} {operation} {size} {repeat}", {"OPENBLAS_NUM_THREADS": CORES})
+    return [bench("froth", f"{operation} --size {size} --repeat {repeat}"), lapack]
+
+
+def cholesky(options: Options) -> None:
+    rows: list[Row] = []
+    for size in options.sizes or [4096, 8192]:
+        starpu: dict[str, object] = {"STARPU_SCHED": "prio", "STARPU_NCPU": CORES, "STARPU_WORKERS_GETBIND": 1}
+        programs = against_lapack("cholesky", size, 3)
+        programs += [Program(f"StarPU {tile}", f"{peer('starpu_cholesky')} {size} {tile} 3", starpu) for tile in (512, 768)]
+        rows += rates(f"n = {size}", programs, options.rounds)
+    report("cholesky", rows)
+    plot_bars("cholesky", rows, "gflops")
+
+
+def dense(options: Options) -> None:
+    rows: list[Row] = []
+    for size in options.sizes or [8192]:
+        for operation in ("gemm", "lu", "qr"):
+            rows += rates(f"{operation} {size}", against_lapack(operation, size, 1), options.rounds)
+    report("dense", rows)
+    plot_bars("dense", rows, "gflops")
+
+
+def ranks(options: Options) -> None:
+    """Cholesky on one rank a core."""
+    launcher, rows = f"{MPIRUN} --bind-to core -n {CORES}", []
+    starpu = f"{launcher} --mca mpi_yield_when_idle 1 {peer('starpu_mpi_cholesky')}"
+    settings: dict[str, object] = {"STARPU_NCPU": 1, "STARPU_WORKERS_GETBIND": 1, "STARPU_MPI_NDETACHED_SEND": 1000}
+    for size in options.sizes or [8192]:
+        programs = [bench("froth", f"cholesky --size {size} --workers 1", launcher)]
+        programs += [bench("froth, one process", f"cholesky --size {size}")]
+        programs += [Program(f"ScaLAPACK {b}", f"{launcher} {peer('scalapack_cholesky')} {size} {b}") for b in (128, 192)]
+        programs += [Program(f"StarPU-MPI {tile}", f"{starpu} {size} {tile}", settings) for tile in (512, 768)]
+        rows += rates(f"n = {size}", programs, options.rounds)
+    report("ranks", rows)
+    plot_bars("ranks", rows, "gflops")
+
+
+def task_programs(pattern: str, count: int, grain: int) -> list[Program]:
+    flat = f"tasks --pattern {pattern} --tasks {count} --grain-ns {grain}"
+    openmp = Program("OpenMP", f"{peer('openmp_tasks')} {pattern} {count} {grain} 5 256", OPENMP)
+    return [bench("froth", flat), bench("froth, nested", f"{flat} --nested"), openmp]
+
+
+def tasks(options: Options) -> None:
+    """The cost of a task that does nothing."""
+    limits: dict[str, object] = {"STARPU_LIMIT_MAX_SUBMITTED_TASKS": 1000, "STARPU_LIMIT_MIN_SUBMITTED_TASKS": 500}
+    limits |= {"STARPU_NCPU": CORES, "STARPU_WORKERS_GETBIND": 1}
+    rows: list[Row] = []
+    for pattern in PATTERNS:
+        programs = task_programs(pattern, 200_000, 0)
+        programs += [Program("StarPU", f"{peer('starpu_tasks')} {pattern} 200000 0 1", limits)]
+        programs += [bench("froth, 10 times the tasks", f"tasks --pattern {pattern} --tasks 2000000 --repeat 1")]
+        results = alternate(programs, options.rounds)
+        for name, runs in results.items():
+            cost = median(runs, "ns_per_task")
+            rows.append({"case": pattern, "program": name, "ns_per_task": cost})
+            rows[-1]["over_openmp"] = cost / median(results["OpenMP"], "ns_per_task")
+            rows[-1]["peak_memory_bytes"] = runs[0].get("peak_memory_bytes", "")
+    report("tasks", rows)
+    plot_bars("tasks", rows, "ns_per_task")
+
+
+def grain(options: Options) -> None:
+    """The efficiency of the stencil, by the length of its tasks."""
+    rows: list[Row] = []
+    for length in (400, 600, 800, 1200, 1600, 2400, 4000):
+        for name, runs in alternate(task_programs("stencil", 50_000, length), options.rounds).items():
+            rows.append({"case": f"{length} ns", "program": name, "efficiency": median(runs, "efficiency")})
+    report("grain", rows)
+    plot_bars("grain", rows, "efficiency")
+
+
+def policy(options: Options) -> None:
+    """The default policy, with and without learnt models, beside fixed grains: the least time of each."""
+    rows: list[Row] = []
+    for size in options.sizes or [1024, 2048, 4096, 8192]:
+        arguments = f"cholesky --size {size} --repeat 1"
+        with tempfile.TemporaryDirectory() as cache:
+            programs = [bench("auto", arguments), bench("auto, first run", arguments)]
+            programs[0].variables, programs[1].variables = {"FROTH_MODEL_CACHE": f"{cache}/models"}, {"FROTH_MODEL_CACHE": "off"}
+            programs += [bench(f"size:{side}", f"{arguments} --policy size:{side}") for side in (128, 256, 512, 1024)]
+            results = alternate(programs, 3 * options.rounds)
+        least = {name: min(run["seconds"] for run in runs) for name, runs in results.items()}
+        best = min(seconds for name, seconds in least.items() if name.startswith("size"))
+        rows += [{"case": f"n = {size}", "program": name, "seconds": s, "over_best_fixed": s / best} for name, s in least.items()]
+    report("policy", rows)
+    plot_bars("policy", rows, "over_best_fixed")
+
+
+COMPARISONS: dict[str, Callable[[Options], None]] = {
+    comparison.__name__: comparison for comparison in (cholesky, dense, ranks, tasks, grain, policy)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(COMPARISONS)} [default: all]")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--sizes", type=int, nargs="+", help="in place of each comparison's own")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(COMPARISONS):
+        parser.error(f"no comparison is called {', '.join(sorted(unknown))}")
+    for name in options.names or COMPARISONS:
+        COMPARISONS[name](options)
+
+
+if __name__ == "__main__":
+    main()

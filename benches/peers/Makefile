@@ -1,0 +1,40 @@
+# Builds the peer benchmarks into $(BUILD). On Debian or Ubuntu they need:
+#
+#     apt install gcc make pkg-config libopenblas-dev liblapacke-dev libopenmpi-dev openmpi-bin \
+#         libscalapack-openmpi-dev libstarpu-dev libhmat-oss-dev
+#
+# Each prints one line of JSON, times only its operation, and checks its result.
+BUILD  ?= build
+CFLAGS ?= -O3 -march=native
+MPICC  ?= mpicc
+
+PROGRAMS := lapack starpu_cholesky starpu_mpi_cholesky scalapack_cholesky openmp_tasks starpu_tasks hmat_gp
+HEADERS  := $(wildcard *.h)
+
+# $(call link,COMPILER,PKG-CONFIG NAMES,EXTRA FLAGS)
+link = $(1) -std=gnu11 -Wall -Wextra $(CFLAGS) $< -o $@ $(3) $(if $(2),$$(pkg-config --cflags --libs $(2))) -lm
+
+.PHONY: all clean $(PROGRAMS)
+all: $(PROGRAMS)
+$(PROGRAMS): %: $(BUILD)/%
+
+$(BUILD)/lapack: lapack.c $(HEADERS) | $(BUILD)
+	$(call link,$(CC),lapacke openblas)
+$(BUILD)/starpu_cholesky: starpu_cholesky.c $(HEADERS) | $(BUILD)
+	$(call link,$(CC),starpu-1.3 lapacke openblas)
+$(BUILD)/starpu_mpi_cholesky: starpu_cholesky.c $(HEADERS) | $(BUILD)
+	$(call link,$(MPICC),starpumpi-1.3 lapacke openblas,-DWITH_MPI)
+$(BUILD)/scalapack_cholesky: scalapack_cholesky.c $(HEADERS) | $(BUILD)
+	$(call link,$(MPICC),scalapack-openmpi openblas)
+$(BUILD)/openmp_tasks: openmp_tasks.c $(HEADERS) | $(BUILD)
+	$(call link,$(CC),,-fopenmp)
+$(BUILD)/starpu_tasks: starpu_tasks.c $(HEADERS) | $(BUILD)
+	$(call link,$(CC),starpu-1.3)
+# -ffast-math lets gcc vectorize exp().
+$(BUILD)/hmat_gp: hmat_gp.c $(HEADERS) | $(BUILD)
+	$(call link,$(CC),openblas,-ffast-math -lhmat)
+
+$(BUILD):
+	mkdir -p $@
+clean:
+	rm -f $(addprefix $(BUILD)/,$(PROGRAMS))
