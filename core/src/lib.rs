@@ -38,7 +38,7 @@ pub use error::{Error, Failure, Result};
 pub use pack::Pack;
 pub use policy::{Decision, Offer, Policy, Processor, SplitPolicy};
 pub use region::MAX_EXTENT;
-pub use runtime::{Builder, Progress, Runtime, Stats};
+pub use runtime::{Builder, Loop, Progress, Runtime, Stats};
 pub use sim::{Simulated, Simulation};
 pub use task::{
     Args, Commute, Cpu, Cuda, Dividable, Gathered, In, InOut, IntoArgs, Kind, Local, MAX_DEPTH, Operator, Out, Part,

@@ -157,6 +157,14 @@ impl BoxSet {
     }
 }
 
+/// Sets are equal if their indices are, however they are cut into boxes.
+impl PartialEq for BoxSet {
+    fn eq(&self, other: &Self) -> bool {
+        let covers = |a: &Self, b: &Self| b.0.iter().all(|&region| a.missing(region).is_empty());
+        covers(self, other) && covers(other, self)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@ use super::exclusion::Exclusion;
 use super::queues::{Item, Queues, Stage};
 use super::sleep::Sleep;
 use crate::error::Error;
-use crate::graph::{Cascade, Node, Table};
+use crate::graph::{Cascade, Node, Table, Wire};
 use crate::model::Models;
 use crate::net::Network;
 use crate::policy::SplitPolicy;
@@ -135,11 +135,35 @@ impl Engine {
     /// Appends a task to the top level.
     #[inline]
     pub fn enter(&self, worker: &mut Worker, table: &mut Table, node: Arc<Node>) {
+        self.expect(worker, &node);
+        worker.cascade.enter(table, node);
+        self.dispatch_entered(worker);
+    }
+
+    /// Appends a task of a replayed round to the top level.
+    #[inline]
+    pub fn enter_wired<'a>(
+        &self,
+        worker: &mut Worker,
+        node: &Arc<Node>,
+        wires: impl Iterator<Item = (&'a Arc<Node>, &'a Wire)>,
+        table: Option<&mut Table>,
+    ) {
+        self.expect(worker, node);
+        worker.cascade.enter_wired(node, wires, table);
+        self.dispatch_entered(worker);
+    }
+
+    #[inline(always)]
+    fn expect(&self, worker: &Worker, node: &Arc<Node>) {
         self.count_entered(worker, std::slice::from_ref(&node.task));
         if let (Work::Receive(_), Some(network)) = (&node.task.work, &self.network) {
             network.expect(node.clone());
         }
-        worker.cascade.enter(table, node);
+    }
+
+    #[inline(always)]
+    fn dispatch_entered(&self, worker: &mut Worker) {
         if !worker.cascade.ready.is_empty() || !worker.cascade.offers.is_empty() {
             self.dispatch(worker, false);
         }

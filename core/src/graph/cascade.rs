@@ -3,7 +3,8 @@
 use super::node::{Bubble, GUARD, Phase};
 use super::question::{Answer, Asker, Need, Predecessor, Question, Side};
 use super::table::{Conflict, Role};
-use super::{Node, Table};
+use super::wiring::Subject;
+use super::{Node, Table, Wire};
 use crate::error::Error;
 use crate::sync::{AtomicU32, Ordering};
 use crate::task::{Access, Task};
@@ -55,6 +56,31 @@ impl Cascade {
     #[inline]
     pub fn enter(&mut self, table: &mut Table, node: Arc<Node>) {
         self.append(table, node);
+        self.settle();
+    }
+
+    /// Appends a task to the top level, after the tasks at the ends of its wires, and those in `table` if there is one.
+    #[inline]
+    pub fn enter_wired<'a>(
+        &mut self,
+        node: &Arc<Node>,
+        wires: impl Iterator<Item = (&'a Arc<Node>, &'a Wire)>,
+        table: Option<&mut Table>,
+    ) {
+        let (accesses, mut edges) = (&node.task.accesses, Edges::default());
+        for (earlier, wire) in wires {
+            match &wire.question {
+                None => edges.waits += u32::from(follow(earlier, node)),
+                Some(Subject { access, region, writes }) => {
+                    let conflict = Conflict { task: Some(earlier), writes: *writes, region };
+                    self.add_edge(node, &accesses[*access], conflict, &mut edges);
+                }
+            }
+        }
+        if let Some(table) = table {
+            table.append_task(node, |at, conflict| self.add_edge(node, &accesses[at], conflict, &mut edges));
+        }
+        self.await_answers(node.clone(), edges);
         self.settle();
     }
 
@@ -130,14 +156,19 @@ impl Cascade {
                 _ => self.add_edge(&node, access, conflict, &mut edges),
             });
         }
-        let Edges { waits: others, watches, predecessors } = edges;
-        waits += others;
+        edges.waits += waits;
+        self.await_answers(node, edges);
+    }
+
+    /// Lets a task that has asked all its questions go ahead once they are answered.
+    #[inline(always)]
+    fn await_answers(&mut self, node: Arc<Node>, Edges { waits, watches, predecessors }: Edges) {
         if !predecessors.is_empty() {
             node.state.lock().bubble.as_mut().expect("it is a bubble").predecessors = predecessors;
         }
         if count_down(&node.unanswered, GUARD - waits) {
             self.make_ready(node);
-        } else if is_bubble && count_down(&node.unstarted, GUARD - watches) {
+        } else if node.task.can.split && count_down(&node.unstarted, GUARD - watches) {
             self.offers.push(node);
         }
     }

@@ -12,7 +12,9 @@ mod node;
 mod question;
 mod slots;
 mod table;
+mod wiring;
 
 pub(crate) use cascade::Cascade;
 pub(crate) use node::{Node, Order};
 pub(crate) use table::Table;
+pub(crate) use wiring::{Wire, wire};

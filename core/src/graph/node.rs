@@ -117,6 +117,19 @@ impl Node {
         })
     }
 
+    /// Makes a top-level node, which is new or has finished, the `number`th task of the top level.
+    #[inline]
+    pub fn renew(&mut self, number: u64) {
+        let Self { task, order, share: _, parent: _, unanswered, unstarted, unfinished, started, finished, state } =
+            self;
+        *order = Order::new(task.priority, number, 0);
+        (*unanswered, *unstarted, *unfinished) = (AtomicU32::new(GUARD), AtomicU32::new(GUARD), AtomicU32::new(2));
+        (*started, *finished) = (AtomicBool::new(false), AtomicBool::new(false));
+        if task.can.split {
+            state.lock().bubble.get_or_insert_default();
+        }
+    }
+
     /// Once true, all that the task wrote is visible.
     #[inline]
     pub fn is_finished(&self) -> bool {

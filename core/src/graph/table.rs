@@ -230,6 +230,22 @@ impl Table {
         lists.push(home, Row { region: *region, ticket, role, next: END });
     }
 
+    /// Appends a task, and calls `found` on all that it must follow, with the index of the access that does.
+    pub(super) fn append_task(&mut self, node: &Arc<Node>, mut found: impl FnMut(usize, Conflict)) {
+        if self.is_cluttered() {
+            self.sweep();
+        }
+        let ticket = self.tasks.admit(node.clone());
+        for (at, access) in node.task.accesses.iter().enumerate().filter(|(_, access)| !access.region.is_empty()) {
+            self.append(ticket, true, access, |conflict| found(at, conflict));
+        }
+    }
+
+    /// Appends a task that has its edges already, for later ones to find.
+    pub fn list(&mut self, node: &Arc<Node>) {
+        self.append_task(node, |_, _| {});
+    }
+
     /// Whether enough rows are dead to pay for a [`sweep`](Self::sweep).
     #[inline]
     pub(super) fn is_cluttered(&self) -> bool {

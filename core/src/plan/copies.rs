@@ -54,6 +54,10 @@ impl Ledger {
     }
 }
 
+/// The boxes that each reader holds of each block.
+#[derive(PartialEq)]
+pub(super) struct Holdings(FxHashMap<(DatumId, usize, Pair), BoxSet>);
+
 pub(super) struct Copies {
     budget: Option<u64>,
     records: FxHashMap<DatumId, FxHashMap<usize, SmallVec<[Record; 1]>>>,
@@ -132,6 +136,24 @@ impl Copies {
             blocks.remove(&block);
         }
         Some((datum, block))
+    }
+
+    pub fn holdings(&self) -> Holdings {
+        let blocks = self.records.iter().flat_map(|(&datum, blocks)| blocks.iter().map(move |block| (datum, block)));
+        let held = blocks.flat_map(|(datum, (&block, records))| {
+            records.iter().map(move |record| ((datum, block, record.pair), record.held.clone()))
+        });
+        Holdings(held.collect())
+    }
+
+    /// The bytes that each pair has dropped so far.
+    pub fn dropped(&self) -> impl Iterator<Item = (Pair, u64)> {
+        self.ledgers.iter().map(|(&pair, ledger)| (pair, ledger.dropped))
+    }
+
+    /// Adds copies that replayed rounds have made and dropped.
+    pub fn count_as_dropped(&mut self, pair: Pair, bytes: u64) {
+        self.ledgers.entry(pair).or_default().dropped += bytes;
     }
 
     /// Drops all copies of a datum. Returns the owner and the weight of each that `reader` held.

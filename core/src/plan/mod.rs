@@ -6,6 +6,9 @@
 mod copies;
 mod margin;
 mod messages;
+mod steady;
+
+pub(crate) use steady::Stride;
 
 use crate::data::DatumState;
 use crate::digest::Digest;

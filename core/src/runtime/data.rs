@@ -114,7 +114,7 @@ impl Program {
 
 impl Runtime {
     #[track_caller]
-    fn access(&self, claim: Claim) -> Access {
+    pub(super) fn access(&self, claim: Claim) -> Access {
         match self.program.resolve(&claim) {
             Ok(datum) => Access { datum, region: claim.region, mode: claim.mode, form: claim.form },
             Err(reason) => panic!("{:?}{:?} {reason}", claim.datum, claim.region),

@@ -4,12 +4,15 @@ mod builder;
 mod collective;
 mod data;
 mod gpus;
+mod loops;
 mod program;
+mod replay;
 mod stats;
 mod tracing;
 
 pub use builder::Builder;
 pub use data::Registration;
+pub use loops::Loop;
 pub use stats::{Progress, Stats};
 
 use crate::error::Result;

@@ -1,11 +1,12 @@
 //! The top level of a rank's program: its steps, its window, and its end.
 
+use super::replay::Capture;
 use super::tracing::Tracing;
 use crate::data::{DatumId, DatumState};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::exec::{Engine, Host, Until, Worker};
-use crate::graph::{Node, Table};
+use crate::graph::{Node, Table, Wire};
 use crate::net::{CHECKPOINT_STEPS, MAX_LEAD};
 use crate::plan::{Planner, TopLevel};
 use crate::task::{Claim, Sink, Task};
@@ -32,7 +33,9 @@ pub(super) struct Program {
     /// Present until a traced run has written its files.
     pub tracing: Cell<Option<Tracing>>,
     /// Submissions, registrations, drops and collective calls so far.
-    steps: Cell<u64>,
+    pub steps: Cell<u64>,
+    /// The submissions that replayed rounds have stood for.
+    pub replayed: Cell<u64>,
     /// `steps` after the last call of `finish`.
     finished_at: Cell<u64>,
     /// Both are borrowed while the submitter runs tasks, so that a task which calls the runtime is found out.
@@ -46,6 +49,8 @@ struct TopGraph {
     entered: u64,
     /// How many more tasks may enter before the window is looked at.
     room: usize,
+    /// Present while a round of a loop is planned, to be replayed.
+    capture: Option<Capture>,
 }
 
 /// One step of the program, in progress.
@@ -73,12 +78,51 @@ impl Top<'_> {
         self.engine.progress(&mut self.graph.worker);
     }
 
+    /// Counts a task that is about to enter, and returns its number.
+    #[inline]
+    pub fn next_number(&mut self) -> u64 {
+        self.graph.room = self.graph.room.saturating_sub(1);
+        self.graph.entered += 1;
+        self.graph.entered - 1
+    }
+
     #[inline]
     fn append(&mut self, node: Arc<Node>) {
-        let TopGraph { worker, table, entered, room } = &mut *self.graph;
-        *entered += 1;
-        *room = room.saturating_sub(1);
+        let TopGraph { worker, table, .. } = &mut *self.graph;
         self.engine.enter(worker, table, node);
+    }
+
+    /// Enters a task that the program will wait for.
+    pub fn enter_node(&mut self, mut task: Task) -> Arc<Node> {
+        self.engine.trace(|tracer| tracer.entered(&mut task));
+        let node = Node::top_level(task, self.next_number());
+        self.append(node.clone());
+        node
+    }
+
+    /// Enters a task of a replayed round.
+    #[inline]
+    pub fn enter_wired<'a>(
+        &mut self,
+        node: &Arc<Node>,
+        wires: impl Iterator<Item = (&'a Arc<Node>, &'a Wire)>,
+        uses_table: bool,
+    ) {
+        let TopGraph { worker, table, .. } = &mut *self.graph;
+        self.engine.enter_wired(worker, node, wires, uses_table.then_some(table));
+    }
+
+    /// Shows later tasks one that entered without the table.
+    pub fn list(&mut self, node: &Arc<Node>) {
+        self.graph.table.list(node);
+    }
+
+    pub fn start_capture(&mut self) {
+        self.graph.capture = Some(Capture::default());
+    }
+
+    pub fn end_capture(&mut self) -> Option<Capture> {
+        self.graph.capture.take()
     }
 }
 
@@ -86,11 +130,18 @@ impl TopLevel for Top<'_> {
     #[inline]
     fn enter(&mut self, mut task: Task) {
         self.engine.trace(|tracer| tracer.entered(&mut task));
-        self.append(Node::top_level(task, self.graph.entered));
+        if let Some(capture) = &mut self.graph.capture {
+            capture.push(&task);
+        }
+        let number = self.next_number();
+        self.append(Node::top_level(task, number));
     }
 
     #[inline]
     fn between_tasks(&mut self, visited: u64) {
+        if let Some(capture) = &mut self.graph.capture {
+            capture.end_task();
+        }
         self.host.submitted(self.engine, &mut self.graph.worker, visited);
         if self.graph.room == 0 {
             let window = self.engine.settings.window;
@@ -108,10 +159,9 @@ impl TopLevel for Top<'_> {
         self.engine.trace(|tracer| tracer.shared(bubble));
     }
 
-    fn enter_and_wait(&mut self, mut task: Task) -> Result<()> {
-        self.engine.trace(|tracer| tracer.entered(&mut task));
-        let node = Node::top_level(task, self.graph.entered);
-        self.append(node.clone());
+    fn enter_and_wait(&mut self, task: Task) -> Result<()> {
+        self.graph.capture.iter_mut().for_each(|capture| capture.is_void = true);
+        let node = self.enter_node(task);
         self.block(&Until::Finished(node))
     }
 }
@@ -121,7 +171,13 @@ impl Program {
         static RUNTIMES: AtomicU64 = AtomicU64::new(0);
         Self {
             planner: RefCell::new(Planner::new(&engine.settings)),
-            graph: RefCell::new(TopGraph { worker: Worker::new(0), table: Table::default(), entered: 0, room: 0 }),
+            graph: RefCell::new(TopGraph {
+                worker: Worker::new(0),
+                table: Table::default(),
+                entered: 0,
+                room: 0,
+                capture: None,
+            }),
             serial: RUNTIMES.fetch_add(1, Ordering::Relaxed),
             engine,
             host,
@@ -131,14 +187,28 @@ impl Program {
             fetched_error: RefCell::default(),
             tracing: Cell::new(None),
             steps: Cell::new(0),
+            replayed: Cell::new(0),
             finished_at: Cell::new(u64::MAX),
         }
+    }
+
+    /// `None` while another turn lasts.
+    #[inline]
+    pub fn turn(&self) -> Option<Turn<'_>> {
+        let (planner, graph) = (self.planner.try_borrow_mut().ok()?, self.graph.try_borrow_mut().ok()?);
+        Some(Turn { planner, top: Top { engine: &self.engine, host: &*self.host, graph } })
+    }
+
+    /// The place in the program of the current step.
+    #[inline]
+    pub fn place_index(&self) -> u64 {
+        self.steps.get() + self.replayed.get()
     }
 
     /// Begins a step that every rank takes. `details` adds to the program's digest what the ranks must agree on.
     #[inline]
     pub fn step(&self, name: &'static str, details: impl FnOnce(Digest) -> Digest) -> Result<Turn<'_>> {
-        let (Ok(planner), Ok(graph)) = (self.planner.try_borrow_mut(), self.graph.try_borrow_mut()) else {
+        let Some(mut turn) = self.turn() else {
             return Err(Error::new(format!(
                 "a task called the runtime (`{name}`): tasks may not submit or block, only split"
             )));
@@ -146,7 +216,6 @@ impl Program {
         if let Some(error) = self.engine.fatal() {
             return Err(error.clone());
         }
-        let mut turn = Turn { planner, top: Top { engine: &self.engine, host: &*self.host, graph } };
         let steps = self.steps.get() + 1;
         self.steps.set(steps);
         self.engine.trace(|tracer| tracer.step(steps));
@@ -226,7 +295,7 @@ impl Sink for Program {
         };
         match self.step(task.name(), details) {
             Ok(Turn { mut planner, mut top }) => {
-                task.place.index = self.steps.get();
+                task.place.index = self.place_index();
                 if let Err(error) = planner.submit(task, &mut top) {
                     self.engine.abort(error);
                 }

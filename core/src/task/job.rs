@@ -23,6 +23,10 @@ pub(crate) trait Job: Send + Sync {
 
     fn abilities(&self) -> Abilities;
 
+    fn can_repeat(&self) -> bool {
+        true
+    }
+
     fn cost(&self) -> Option<f64> {
         None
     }
@@ -117,6 +121,10 @@ where
 
     fn abilities(&self) -> Abilities {
         Abilities { cpu: true, ..Abilities::default() }
+    }
+
+    fn can_repeat(&self) -> bool {
+        false
     }
 
     unsafe fn run_cpu(&self, sites: Sites, locals: &Locals) -> Result<(), Failure> {

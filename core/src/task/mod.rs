@@ -11,6 +11,7 @@ mod part;
 mod record;
 mod reduce;
 mod scope;
+mod snapshot;
 mod views;
 mod wrappers;
 
@@ -31,3 +32,4 @@ pub(crate) use context::Locals;
 pub(crate) use job::{Abilities, Job};
 pub(crate) use record::{Access, Message, Place, Task, Work};
 pub(crate) use scope::Sink;
+pub(crate) use snapshot::Snapshot;

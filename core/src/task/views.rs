@@ -53,7 +53,7 @@ pub(crate) type Locator<'a> = &'a dyn Fn(&DatumState, &Region) -> Strided;
 /// A box of a datum, in the memory of the processor that runs the task.
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
-    datum: &'a DatumState,
+    pub(super) datum: &'a DatumState,
     region: Region,
     elsewhere: Option<Locator<'a>>,
 }

@@ -63,6 +63,11 @@ impl Tracer {
         (self.clock)()
     }
 
+    /// Whether it notes every task.
+    pub fn keeps_log(&self) -> bool {
+        self.book.is_some()
+    }
+
     fn write(&self, edit: impl FnOnce(&mut Book)) {
         if let Some(book) = &self.book {
             edit(&mut book.lock());

@@ -2,13 +2,15 @@
 
 mod loops;
 mod reduce;
+mod replay;
 
 use froth_core::{Builder, Policy, Runtime, Simulation};
 
-/// Settings that a seed varies: the margin, the window and the budget of copies.
+/// Settings that a seed varies: the margin, the window, an emulated GPU and the budget of copies.
 fn settings(seed: u64, policy: Policy) -> Builder {
     let pick = |choices: usize| seed as usize % choices;
     let settings = Runtime::builder().split_policy(policy).margin(pick(3)).window([1, 7, 60, 999, 999][pick(5)]);
+    let settings = settings.emulated_gpus(usize::from(pick(11) > 7));
     if pick(7) < 2 { settings.copy_budget([0, 400][pick(7)]) } else { settings }
 }
 
