@@ -41,8 +41,8 @@ pub mod io;
 pub use froth_core::{
     Args, Builder, Commute, Cpu, Cuda, Decision, Dividable, Error, Failure, Gathered, In, InOut, IntoArgs, Kind, Local,
     Loop, MAX_BLOCKS, MAX_DEPTH, MAX_EXTENT, Offer, Operator, Out, Pack, Part, Peek, Piece, Pieces, Policy, Processor,
-    Progress, Reduce, Result, Rows, Runtime, Scope, Simulated, Simulation, Split, SplitPolicy, Stats, TaskBuilder,
-    Topology, Value, launcher_rank, mode,
+    Progress, Recording, Reduce, Result, Rows, Runtime, Scope, Simulated, Simulation, Split, SplitPolicy, Stats,
+    TaskBuilder, Topology, Value, launcher_rank, mode,
 };
 #[doc(inline)]
 pub use froth_linalg as linalg;

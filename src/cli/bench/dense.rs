@@ -144,6 +144,11 @@ fn hash_of_place(i: usize, j: usize) -> u64 {
     mix(((i as u64) << 32 | j as u64).wrapping_add(1))
 }
 
+/// A checksum is the wrapping sum of these, so it does not depend on the blocks.
+pub(super) fn hash_of_entry(i: usize, j: usize, entry: f64) -> u64 {
+    mix(hash_of_place(i, j) ^ entry.to_bits())
+}
+
 /// Uniform in [-0.5, 0.5).
 fn random(i: usize, j: usize) -> f64 {
     (hash_of_place(i, j) >> 11) as i64 as f64 / (1u64 << 53) as f64 - 0.5
@@ -246,7 +251,7 @@ impl<'a> Run<'a> {
             return Err(Error::new(format!("the result is wrong: its residual is {residual:e}, above {tolerance:e}")));
         }
         let sums = dense::map_blocks(self.rt, result.iter().copied(), |rows, cols, block| {
-            let hash = |i, j, entry: f64| mix(hash_of_place(rows.start + i, cols.start + j) ^ entry.to_bits());
+            let hash = |i, j, entry: f64| hash_of_entry(rows.start + i, cols.start + j, entry);
             Zip::indexed(block.t()).fold(0, |sum: u64, (j, i), &entry| sum.wrapping_add(hash(i, j, entry)))
         })?;
         let seconds = median(self.seconds.clone());

@@ -1,7 +1,9 @@
 //! `froth bench`: each benchmark times its operation alone, and checks its result.
 
 mod dense;
+mod heat;
 mod hmat;
+mod loops;
 mod task_graph;
 mod tasks;
 
@@ -14,6 +16,8 @@ commands!(Benchmark {
     Gemm(dense::Gemm),
     Tasks(tasks::Tasks),
     Hmat(hmat::Hmat),
+    Heat(heat::Heat),
+    Loop(loops::Loop),
 });
 
 /// Time a generated problem, and check its result
