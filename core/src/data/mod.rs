@@ -20,7 +20,7 @@ use crate::error::Failure;
 use crate::region::Region;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// Names a datum. Its low bits are the same on every rank; the high ones tell the runtimes of a process apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -75,6 +75,8 @@ pub struct DatumState {
     pub(crate) stands_for: Option<Arc<DatumState>>,
     /// While it is 0, all of the datum is valid on the host, and nothing is being copied.
     pub(crate) blocks_on_devices: AtomicUsize,
+    /// Set once the program has dropped it or taken it back. Only the program's thread looks.
+    pub(crate) is_gone: AtomicBool,
 }
 
 impl DatumState {
@@ -92,6 +94,7 @@ impl DatumState {
             poison: Poison::default(),
             stands_for: None,
             blocks_on_devices: AtomicUsize::new(0),
+            is_gone: AtomicBool::new(false),
         }
     }
 

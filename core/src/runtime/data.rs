@@ -13,6 +13,7 @@ use crate::task::{Access, Claim, Datum, Fetch, Form, In, IntoArgs, Part, Piece, 
 use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 /// A datum's membership of a runtime. Dropping it frees the datum after its last task, and never blocks.
 pub struct Registration {
@@ -70,6 +71,7 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.program.data.borrow_mut().remove(&self.datum.id);
+        self.datum.is_gone.store(true, Ordering::Relaxed);
         if !std::thread::panicking()
             && let Ok(Turn { mut planner, mut top }) =
                 self.program.step("drop data", |digest| digest.with(self.datum.id.number()))

@@ -287,6 +287,10 @@ impl Sink for Program {
 
     #[inline]
     fn accept(&self, mut task: Task) {
+        // The program may have dropped a datum, or taken its memory back, since it prepared the task.
+        if let Some(at) = task.accesses.iter().position(|access| access.datum.is_gone.load(Ordering::Relaxed)) {
+            panic!("part {} of task {}, {:?}, is stale: its datum is gone", at + 1, task.name(), task.accesses[at]);
+        }
         let details = |digest: Digest| {
             let digest = digest.with(task.runs_on.map_or(0, |at| u64::from(at) + 1));
             task.parts().fold(digest, |digest, part| {

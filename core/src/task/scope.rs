@@ -16,6 +16,7 @@ pub(crate) trait Sink {
     /// The datum of a part that this scope may use, or why it may not.
     fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str>;
 
+    #[track_caller]
     fn accept(&self, task: Task);
 
     /// A name for a temporary, when `ahead` others have been named and not released.
@@ -168,6 +169,7 @@ impl TaskBuilder<'_> {
 
     /// Submits the task.
     #[inline]
+    #[track_caller]
     pub fn submit(self) {
         if self.reductions.is_empty() {
             self.scope.sink.accept(self.task);
