@@ -160,3 +160,19 @@ impl Node {
         }
     }
 }
+
+/// Only an abandoned graph drops a task that others wait for. Its chains are as long as the window, and would overflow
+/// the stack if each task dropped the next.
+impl Drop for Node {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.is_finished() {
+            let mut askers = self.state.lock().waiters.drain(..).collect::<Vec<_>>();
+            while let Some(asker) = askers.pop() {
+                if let Asker::Task(node) = asker {
+                    askers.extend(node.state.lock().waiters.drain(..));
+                }
+            }
+        }
+    }
+}
