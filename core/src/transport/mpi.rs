@@ -10,9 +10,10 @@ use crate::topology;
 use mpi::ffi::{self, MPI_Comm, MPI_Request};
 use parking_lot::Mutex;
 use std::ffi::c_int;
+use std::io::Write;
 use std::mem::{MaybeUninit, zeroed};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 const FRAME_TAG: c_int = TAGS as c_int;
 
@@ -22,6 +23,7 @@ const CHUNK_BYTES: usize = 1 << 30;
 /// Set if froth initialized MPI, and so finalizes it when the process exits. MPI cannot be started twice.
 static OWN_WORLD: Mutex<Option<World>> = Mutex::new(None);
 static OPEN_TRANSPORTS: AtomicUsize = AtomicUsize::new(0);
+static IS_ABORTING: AtomicBool = AtomicBool::new(false);
 
 struct World(MPI_Comm);
 
@@ -50,7 +52,9 @@ fn place_in(communicator: MPI_Comm) -> (usize, usize) {
 }
 
 fn abort(message: &str) -> ! {
-    eprintln!("froth: {message}");
+    IS_ABORTING.store(true, Ordering::SeqCst);
+    // One write, so that the ranks' lines do not mingle.
+    _ = std::io::stderr().write_all(format!("froth: {message}\n").as_bytes());
     // SAFETY: see the module.
     unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
     std::process::abort()
@@ -75,8 +79,11 @@ impl World {
 
 extern "C" fn finalize_at_exit() {
     // A rank that exits in mid-run must not wait for the others. Without finalizing, the launcher ends the job.
-    if OPEN_TRANSPORTS.load(Ordering::SeqCst) == 0
-        && is_initialized()
+    if OPEN_TRANSPORTS.load(Ordering::SeqCst) > 0 {
+        if !IS_ABORTING.load(Ordering::SeqCst) {
+            eprintln!("froth: rank {} exits while its runtime is running", super::launcher_rank());
+        }
+    } else if is_initialized()
         && let Some(world) = OWN_WORLD.try_lock().and_then(|mut world| world.take())
     {
         world.agree(false);
