@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::net::Network;
 use crate::topology::Binding;
 use crate::trace::{Lane, Tracer};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -21,6 +22,20 @@ const SUSPICION: Duration = Duration::from_secs(1);
 /// Kernels may recurse as deeply on a worker as on the main thread.
 const STACK_BYTES: usize = 8 << 20;
 
+thread_local! {
+    /// Whether this thread is taking a worker's steps, so that any user's code on it belongs to a task.
+    static IS_WORKING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sets `IS_WORKING` back when dropped.
+struct Shift(bool);
+
+impl Drop for Shift {
+    fn drop(&mut self) {
+        IS_WORKING.set(self.0);
+    }
+}
+
 pub(crate) struct Threads {
     engine: Arc<Engine>,
     stopping: Arc<AtomicBool>,
@@ -29,6 +44,10 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
+    pub fn is_in_task() -> bool {
+        IS_WORKING.get()
+    }
+
     pub fn start(engine: &Arc<Engine>, binding: Binding) -> Result<Self> {
         let mut threads =
             Self { engine: engine.clone(), stopping: Arc::default(), handles: Vec::new(), started: Instant::now() };
@@ -106,7 +125,7 @@ impl Host for Threads {
 fn work(engine: &Engine, worker: &mut Worker, is_done: impl Fn() -> bool) {
     // `is_done` may read other workers' counters, which would cost more than a light task does.
     const LIGHT_STEPS_PER_CHECK: u32 = 16;
-    let mut steps = 0;
+    let (_shift, mut steps) = (Shift(IS_WORKING.replace(true)), 0);
     while steps > 0 || !is_done() {
         steps = (steps + 1) % LIGHT_STEPS_PER_CHECK;
         match engine.step(worker) {

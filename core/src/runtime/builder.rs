@@ -91,6 +91,10 @@ impl Builder {
 
     /// Starts the runtime, on the ranks that a launcher started if there are any.
     pub fn build(self) -> Result<Runtime> {
+        // It would wait for the other ranks, which do not run this task.
+        if Threads::is_in_task() {
+            return Err(Error::new("a task started a runtime: tasks may not submit or block, only split"));
+        }
         self.with_environment()?.start(transport::connect()?)
     }
 
