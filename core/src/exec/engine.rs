@@ -157,8 +157,13 @@ impl Engine {
     #[inline(always)]
     fn expect(&self, worker: &Worker, node: &Arc<Node>) {
         self.count_entered(worker, std::slice::from_ref(&node.task));
-        if let (Work::Receive(_), Some(network)) = (&node.task.work, &self.network) {
-            network.expect(node.clone());
+        if let (work @ (Work::Send(message) | Work::Receive(message)), Some(network)) = (&node.task.work, &self.network)
+        {
+            let sends = matches!(work, Work::Send(_));
+            network.record_message(message.peer, sends, message.number);
+            if !sends {
+                network.expect(node.clone());
+            }
         }
     }
 

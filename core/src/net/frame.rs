@@ -1,6 +1,6 @@
 //! The small messages of the protocol. Several travel together, each followed by its payload.
 
-use super::history::Position;
+use super::history::{Position, Tally};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::region::Region;
@@ -12,6 +12,7 @@ pub(super) enum Frame {
     /// The sender has planned this many receives from the addressee.
     Planned(u64),
     Probe(Position),
+    Tally(Tally),
     Mail {
         is_last: bool,
     },

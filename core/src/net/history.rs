@@ -2,10 +2,13 @@
 //!
 //! Ranks stand in a ring, and tell their two neighbours where they are at checkpoints and when long blocked. Ranks get
 //! past the first step on which any two differ, because all before it is agreed; so some pair of neighbours differs.
+//!
+//! Plain values and split bodies are not hashed. So ranks also tell their peers how many messages they have planned with them.
 
 use super::disagreement;
 use crate::digest::Digest;
 use crate::error::Result;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -25,18 +28,30 @@ pub(super) struct Position {
     digest: Digest,
 }
 
+/// How many messages a rank has planned with one peer in one direction, and the step that planned the last.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Tally {
+    sends: bool,
+    count: u64,
+    step: u64,
+}
+
 pub(super) struct History {
     rank: usize,
     steps: u64,
     recent: VecDeque<(&'static str, Digest)>,
     /// How far each neighbour has come, and its position if that is yet to be compared.
     neighbours: BTreeMap<usize, (u64, Option<Position>)>,
+    /// This rank's tallies by peer and direction, and the peers' own that are yet to be compared.
+    tallies: FxHashMap<(usize, bool), Tally>,
+    heard_tallies: BTreeMap<(usize, bool), Tally>,
 }
 
 impl History {
     pub fn new(rank: usize, ranks: usize) -> Self {
         let neighbours = [1, ranks - 1].map(|offset| ((rank + offset) % ranks, (0, None))).into();
-        Self { rank, steps: 0, recent: [("start", Digest::default())].into(), neighbours }
+        let (tallies, heard_tallies) = Default::default();
+        Self { rank, steps: 0, recent: [("start", Digest::default())].into(), neighbours, tallies, heard_tallies }
     }
 
     pub fn record(&mut self, name: &'static str, digest: Digest) {
@@ -45,6 +60,18 @@ impl History {
         }
         self.recent.push_back((name, digest));
         self.steps += 1;
+    }
+
+    pub fn record_message(&mut self, peer: usize, sends: bool, number: u64) {
+        self.tallies.insert((peer, sends), Tally { sends, count: number + 1, step: self.steps });
+    }
+
+    pub fn tallies(&self) -> impl Iterator<Item = (usize, Tally)> {
+        self.tallies.iter().map(|(&(peer, _), &tally)| (peer, tally))
+    }
+
+    pub fn hear_tally(&mut self, peer: usize, tally: Tally) {
+        self.heard_tallies.insert((peer, tally.sends), tally);
     }
 
     pub fn neighbours(&self) -> impl Iterator<Item = usize> {
@@ -68,7 +95,7 @@ impl History {
         self.neighbours.values().all(|&(heard, _)| heard >= steps)
     }
 
-    /// Compares each position that this rank has come to as well.
+    /// Compares each position and tally that this rank has come to as well.
     pub fn compare(&mut self) -> Result<()> {
         for (&neighbour, (_, position)) in &mut self.neighbours {
             if let Some(theirs) = position.take_if(|theirs| theirs.steps <= self.steps)
@@ -82,6 +109,13 @@ impl History {
                     format!("step {step} is `{name}` on rank {rank} and `{}` on rank {neighbour}", theirs.name)
                 };
                 return Err(disagreement([rank, neighbour], symptom));
+            }
+        }
+        for ((peer, _), theirs) in self.heard_tallies.extract_if(.., |_, theirs| theirs.step < self.steps) {
+            if self.tallies.get(&(peer, !theirs.sends)).is_none_or(|own| own.count < theirs.count) {
+                let symptom =
+                    format!("by step {}, rank {peer} has planned a message that the other has not", theirs.step);
+                return Err(disagreement([self.rank, peer], symptom));
             }
         }
         Ok(())

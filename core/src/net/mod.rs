@@ -109,6 +109,11 @@ impl Network {
         self.history.lock().record(name, digest);
     }
 
+    /// Notes a send to `peer`, or a receive from it, that the current step has planned.
+    pub fn record_message(&self, peer: usize, sends: bool, number: u64) {
+        self.history.lock().record_message(peer, sends, number);
+    }
+
     pub fn describe_step(&self) -> String {
         self.history.lock().describe_step()
     }
@@ -197,6 +202,7 @@ impl Network {
                 history
                     .neighbours()
                     .for_each(|neighbour| state.link.post(neighbour, &Frame::Probe(history.position()), &[]));
+                history.tallies().for_each(|(peer, tally)| state.link.post(peer, &Frame::Tally(tally), &[]));
             }
         }
     }
@@ -209,6 +215,7 @@ impl Network {
                 self.history.lock().hear(from, position);
                 outcome.concerns_submitter = true;
             }
+            Frame::Tally(tally) => self.history.lock().hear_tally(from, tally),
             Frame::Mail { is_last } => {
                 let mut bytes = state.partial_mail.remove(&from).unwrap_or_default();
                 bytes.extend_from_slice(payload);
@@ -228,6 +235,6 @@ pub(crate) fn disagreement(ranks: [usize; 2], symptom: impl std::fmt::Display) -
     let [low, high] = [ranks[0].min(ranks[1]), ranks[0].max(ranks[1])];
     Error::new(format!(
         "ranks {low} and {high} run different programs: {symptom}. Every rank must make the same data, with the same \
-         placement, and submit, fetch, drop and wait in the same order"
+         placement, and submit, fetch, drop and wait in the same order, with the same plain values"
     ))
 }
