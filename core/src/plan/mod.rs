@@ -15,7 +15,7 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::task::mode::Use;
-use crate::task::{Access, Form, Task, Unrolled, Work, unroll};
+use crate::task::{Access, Form, Task, Unit, Unrolled, Work, unroll};
 use copies::Copies;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -92,11 +92,18 @@ impl Planner {
         if !is_involved {
             return Ok(());
         }
-        if is_shared && let Some(Unrolled { children, temporaries }) = self.unroll_shared(&task, top)? {
+        if is_shared && let Some(unrolled) = self.unroll_shared(&task, top)? {
             top.begin_shared(&task);
             self.shared_splits += u64::from(runner == self.rank);
-            children.into_iter().try_for_each(|child| self.place(child, runner, top))?;
-            temporaries.iter().for_each(|datum| self.release(datum, top));
+            for unit in unrolled.in_order() {
+                match unit {
+                    Unit::Child(child) => self.place(child, runner, top)?,
+                    Unit::Spent(temporary) => {
+                        self.release(&temporary, top);
+                        top.between_tasks(self.visited);
+                    }
+                }
+            }
             return Ok(());
         }
         self.plan_owned(task, runner, top)?;

@@ -5,8 +5,10 @@ use super::{Access, Claim, Datum, Form, Part, Peek, Place, Scope, Sink, Site, Ta
 use crate::data::{DatumId, DatumState, Grid, Owners, Store};
 use crate::error::{Failure, guarded};
 use crate::region::BoxSet;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -38,12 +40,43 @@ pub(crate) struct Unrolled {
 }
 
 impl Unrolled {
-    /// The children, then a pseudo-task that frees each temporary.
-    pub fn with_frees(self) -> Vec<Task> {
-        let Self { mut children, temporaries } = self;
-        children.extend(temporaries.iter().map(|datum| Task::free(datum, datum.grid.whole(), Vec::new())));
-        children
+    /// The children, with each temporary right after the last child that takes it.
+    pub fn in_order(self) -> impl Iterator<Item = Unit> {
+        let mut ends: FxHashMap<_, _> = self.temporaries.iter().map(|datum| (datum.id, 0)).collect();
+        for (at, child) in self.children.iter().enumerate().filter(|_| !self.temporaries.is_empty()) {
+            for access in child.accesses.iter().filter(|access| access.datum.id.is_temporary()) {
+                ends.entry(access.datum.id).and_modify(|end| *end = at + 1);
+            }
+        }
+        let mut temporaries = self.temporaries;
+        temporaries.sort_by_cached_key(|datum| Reverse(ends[&datum.id]));
+        let (mut children, mut given) = (self.children.into_iter(), 0);
+        std::iter::from_fn(move || {
+            temporaries.pop_if(|datum| ends[&datum.id] <= given).map(Unit::Spent).or_else(|| {
+                given += 1;
+                children.next().map(Unit::Child)
+            })
+        })
     }
+
+    /// The children, and a pseudo-task that frees each temporary.
+    pub fn with_frees(self) -> Vec<Task> {
+        if self.temporaries.is_empty() {
+            return self.children;
+        }
+        let task = |unit| match unit {
+            Unit::Child(child) => child,
+            Unit::Spent(datum) => Task::free(&datum, datum.grid.whole(), Vec::new()),
+        };
+        self.in_order().map(task).collect()
+    }
+}
+
+#[allow(clippy::large_enum_variant)]
+pub(crate) enum Unit {
+    Child(Task),
+    /// A temporary that no later child takes.
+    Spent(Arc<DatumState>),
 }
 
 /// Runs the split body of `task`; `None` if it declines.

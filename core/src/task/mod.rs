@@ -27,7 +27,7 @@ pub use scope::{Scope, TaskBuilder};
 pub use views::{Datum, Fetch, Site, Sites};
 pub use wrappers::{Gathered, Rows};
 
-pub(crate) use body::{Unrolled, unroll};
+pub(crate) use body::{Unit, Unrolled, unroll};
 pub(crate) use context::Locals;
 pub(crate) use job::{Abilities, Job};
 pub(crate) use record::{Access, Message, Place, Task, Work};
