@@ -6,6 +6,7 @@ mod dense;
 mod examples;
 mod fuzz;
 mod gp;
+mod launcher;
 mod matrix_files;
 mod solve;
 mod support;

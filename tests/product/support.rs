@@ -1,7 +1,9 @@
 //! Scratch files, and runs of the command and the examples, alone or under `mpirun`.
 
+pub use crate::launcher::{Run, cannot_run, run};
+
+use crate::launcher::{mpirun, time_limit};
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -35,12 +37,6 @@ pub fn assert_close(value: f64, expected: f64, relative: f64) {
     assert!((value - expected).abs() <= relative * expected.abs(), "{value} is not within {relative:e} of {expected}");
 }
 
-/// Says, past the test harness's capture, that a test cannot run here.
-pub fn cannot_run(reason: &str) {
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
-}
-
 /// The numbers of ranks in `wanted` that can run here. More than one needs `mpirun` and the `mpi` feature.
 pub fn rank_counts(wanted: &[usize]) -> Vec<usize> {
     let obstacle = match Command::new("mpirun").arg("--version").output() {
@@ -71,31 +67,9 @@ pub fn example(ranks: usize, name: &str, arguments: &str) -> Option<Run> {
 
 /// A command that starts `program` on `ranks` ranks, and ends it if it hangs.
 pub fn launch(ranks: usize, program: impl AsRef<OsStr>) -> Command {
-    const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
-                          --mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0 -n";
-    let mut command = Command::new("timeout");
-    command.args(["--kill-after=5", "120"]);
-    if ranks > 1 {
-        command.args(MPIRUN.split_whitespace()).arg(ranks.to_string());
-    }
+    let mut command = if ranks > 1 { mpirun(ranks, "none").expect("mpirun is missing") } else { time_limit() };
     command.arg(program);
     command
-}
-
-pub fn run(command: &mut Command) -> Run {
-    // Launchers that start together race to create the same session folder, unless each has its own.
-    let folder = Scratch::new();
-    let output = command.env("OMPI_MCA_orte_tmpdir_base", folder.path("")).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
-}
-
-/// A program that has ended.
-#[derive(Debug)]
-pub struct Run {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Run {

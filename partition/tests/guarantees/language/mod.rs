@@ -1,0 +1,313 @@
+//! A small language of programs, with a sequential oracle and an interpreter on the real runtime.
+//!
+//! Data are grids of cells that hold a word each. A kernel hashes all that it reads into all that it writes, and a
+//! bubble's kernel differs from its children on purpose, so any stale, early or misplaced value shows.
+
+mod cells;
+pub mod generate;
+pub mod interpret;
+mod notation;
+pub mod oracle;
+
+use froth_core::Decision;
+use ndarray::Array2;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Program {
+    pub settings: Settings,
+    pub data: Vec<Datum>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub ranks: usize,
+    pub workers: usize,
+    pub margin: usize,
+    pub window: usize,
+    pub copy_budget: u64,
+    /// Emulated ones, per rank.
+    pub gpus: usize,
+    pub gpu_budget: u64,
+    /// Draws the schedule.
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Datum {
+    pub storage: Storage,
+    pub borders: [Vec<usize>; 2],
+    pub owners: Owners,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storage {
+    /// A matrix in which a cell is `height` equal elements. Tall cells make columns padded and messages bulky.
+    Dense { height: usize, start: Start },
+    /// A column of objects whose size changes with their value.
+    Atomic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    Zeros,
+    RowMajor,
+    ColumnMajor,
+}
+
+#[derive(Clone, Debug)]
+pub enum Owners {
+    /// By block, down the columns.
+    Table(Vec<usize>),
+    /// Dealt to a grid of ranks with this many rows and columns.
+    Cyclic(usize, usize),
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Submit(Arc<Task>),
+    Fetch(Part),
+    /// The program itself writes the part, on its owners.
+    Visit(Part, Mode),
+    /// The datum is dropped, and made anew.
+    Renew(usize),
+    Wait,
+}
+
+/// A box of cells. Temporaries are numbered after the data, from the outermost body inwards.
+#[derive(Clone, PartialEq)]
+pub struct Part {
+    pub datum: usize,
+    pub ranges: [Range<usize>; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Read,
+    ReadWrite,
+    Write,
+    Commute,
+    /// With [`compose`].
+    Reduce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    View,
+    Pieces,
+    Peek,
+    /// A halo.
+    Gathered,
+}
+
+#[derive(Clone)]
+pub struct Arg {
+    pub part: Part,
+    pub mode: Mode,
+    pub form: Form,
+}
+
+#[derive(Clone)]
+pub struct Task {
+    /// Its position in the program, depth first. It is also its cost, by which policies and clocks know it.
+    pub id: usize,
+    pub args: Vec<Arg>,
+    pub runs_on: Option<usize>,
+    pub priority: i16,
+    pub kernel: Option<Ending>,
+    pub body: Option<Body>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Succeeds,
+    /// A kernel returns an error; a split body declines.
+    Refuses,
+    Panics,
+}
+
+/// A split body, with what the policy says of it. It leaves out its last child if what it peeks at is odd.
+#[derive(Clone)]
+pub struct Body {
+    pub temporaries: Vec<Temporary>,
+    pub children: Vec<Arc<Task>>,
+    pub ending: Ending,
+    pub decision: Decision,
+    pub moment: Moment,
+}
+
+#[derive(Clone, Debug)]
+pub struct Temporary {
+    pub storage: Storage,
+    pub shape: (usize, usize),
+    /// The argument with whose owner it lives.
+    pub near: usize,
+}
+
+/// When the policy stops answering "later".
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    FirstOffer,
+    Ready,
+    LastOffer,
+}
+
+/// What one rank sees of a run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    /// The kernels that ran here, by task, each with a hash of what it read.
+    pub kernels: Vec<(usize, u64)>,
+    /// What each call that waits gave: cells, or the task that failed and its rank.
+    pub answers: Vec<Result<Vec<u64>, (usize, usize)>>,
+}
+
+impl Program {
+    /// Every task, in order of `id`.
+    pub fn tasks(&self) -> Vec<&Task> {
+        fn add<'a>(task: &'a Task, all: &mut Vec<&'a Task>) {
+            all.push(task);
+            task.body.iter().flat_map(|body| &body.children).for_each(|child| add(child, all));
+        }
+        let mut all = Vec::new();
+        self.submissions().for_each(|task| add(task, &mut all));
+        all
+    }
+
+    pub fn submissions(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.steps.iter().filter_map(|step| if let Step::Submit(task) = step { Some(task) } else { None })
+    }
+
+    /// The same program, with `change` applied to each split body and its task's `id`.
+    pub fn with_bodies(&self, mut change: impl FnMut(usize, &mut Body)) -> Self {
+        fn apply(task: &mut Arc<Task>, change: &mut impl FnMut(usize, &mut Body)) {
+            if let Task { id, body: Some(body), .. } = Arc::make_mut(task) {
+                change(*id, body);
+                body.children.iter_mut().for_each(|child| apply(child, change));
+            }
+        }
+        let mut changed = self.clone();
+        for step in &mut changed.steps {
+            if let Step::Submit(task) = step {
+                apply(task, &mut change);
+            }
+        }
+        changed
+    }
+}
+
+impl Datum {
+    pub fn one_block(storage: Storage, (rows, cols): (usize, usize), owner: usize) -> Self {
+        Self { storage, borders: [vec![0, rows], vec![0, cols]], owners: Owners::Table(vec![owner]) }
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        self.borders.each_ref().map(|borders| borders[borders.len() - 1]).into()
+    }
+
+    pub fn whole(&self, datum: usize) -> Part {
+        Part { datum, ranges: [0..self.shape().0, 0..self.shape().1] }
+    }
+
+    pub fn block_of(&self, cell: [usize; 2]) -> [usize; 2] {
+        [0, 1].map(|axis| self.borders[axis].partition_point(|&border| border <= cell[axis]) - 1)
+    }
+
+    pub fn owner(&self, cell: [usize; 2]) -> usize {
+        let [i, j] = self.block_of(cell);
+        match &self.owners {
+            Owners::Table(owners) => owners[i + j * (self.borders[0].len() - 1)],
+            Owners::Cyclic(rows, cols) => i % rows * cols + j % cols,
+        }
+    }
+
+    pub fn spans_blocks(&self, part: &Part) -> bool {
+        part.cells().any(|cell| self.block_of(cell) != self.block_of(part.corner()))
+    }
+
+    pub fn first_cells(&self, datum: usize) -> Array2<u64> {
+        let is_zero = matches!(self.storage, Storage::Dense { start: Start::Zeros, .. });
+        Array2::from_shape_fn(self.shape(), |(i, j)| if is_zero { 0 } else { hash([datum, i, j].map(|n| n as u64)) })
+    }
+}
+
+impl Part {
+    pub fn corner(&self) -> [usize; 2] {
+        [self.ranges[0].start, self.ranges[1].start]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ranges.iter().any(Range::is_empty)
+    }
+
+    /// Along the rows.
+    pub fn cells(&self) -> impl Iterator<Item = [usize; 2]> + use<> {
+        let [rows, cols] = self.ranges.clone();
+        rows.flat_map(move |i| cols.clone().map(move |j| [i, j]))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let meet = |(a, b): (&Range<usize>, &Range<usize>)| a.start.max(b.start) < a.end.min(b.end);
+        self.datum == other.datum && self.ranges.iter().zip(&other.ranges).all(meet)
+    }
+}
+
+impl Arg {
+    pub fn writes(&self) -> bool {
+        self.mode != Mode::Read
+    }
+
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        (self.writes() || other.writes()) && self.part.overlaps(&other.part)
+    }
+}
+
+impl Task {
+    /// What its kernel does: from the cells of each argument, a hash of what it reads, and their new cells.
+    fn compute(&self, cells: &mut [Vec<u64>]) -> u64 {
+        let read = self.args.iter().zip(&*cells).filter(|(arg, _)| matches!(arg.mode, Mode::Read | Mode::ReadWrite));
+        let seen = hash(read.flat_map(|(_, cells)| cells.iter().copied()));
+        for (at, (arg, cells)) in self.args.iter().zip(cells).enumerate().filter(|(_, (arg, _))| arg.writes()) {
+            for (index, cell) in cells.iter_mut().enumerate() {
+                let value = hash([seen, self.id as u64, at as u64, index as u64]);
+                *cell = match arg.mode {
+                    Mode::Commute => cell.wrapping_add(value),
+                    Mode::Reduce => compose(*cell, value | NO_CHANGE),
+                    _ => value,
+                };
+            }
+        }
+        seen
+    }
+}
+
+impl Body {
+    fn children_after_peeking(&self, peeked: impl IntoIterator<Item = u64>) -> &[Arc<Task>] {
+        let is_odd = peeked.into_iter().fold(0, |all, cell| all ^ cell) % 2 == 1;
+        &self.children[..self.children.len().saturating_sub(is_odd.into())]
+    }
+}
+
+/// The identity of [`compose`].
+const NO_CHANGE: u64 = 1 << 32;
+
+/// Composes two affine maps, each a factor and an offset. It is associative and does not commute, so order shows.
+fn compose(first: u64, then: u64) -> u64 {
+    let (factor, offset) = ((then >> 32) as u32, then as u32);
+    let halves =
+        [((first >> 32) as u32).wrapping_mul(factor), (first as u32).wrapping_mul(factor).wrapping_add(offset)];
+    u64::from(halves[0]) << 32 | u64::from(halves[1])
+}
+
+/// What the program writes into a cell that it visits.
+fn visited(cell: u64, mode: Mode) -> u64 {
+    if mode == Mode::Write { 7 } else { hash([cell]) }
+}
+
+pub fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(1, |hash: u64, word| {
+        let mixed = (hash.rotate_left(27) ^ word).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        mixed ^ (mixed >> 31)
+    })
+}

@@ -1,0 +1,14 @@
+//! The runtime's guarantees, checked through its public interface. `docs/testing.md` describes the method.
+
+mod case;
+mod failures;
+mod hold;
+mod language;
+#[path = "../../../tests/product/launcher.rs"]
+mod launcher;
+mod memory;
+mod mpirun;
+mod one_rank;
+mod random;
+mod safety;
+mod several_ranks;

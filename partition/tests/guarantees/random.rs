@@ -1,0 +1,161 @@
+//! The guarantees, over random programs.
+//!
+//! `FROTH_TEST_PROGRAMS` sets how many the first test runs, and the others scale with it. `FROTH_TEST_SEED` draws others.
+
+use crate::hold::hold;
+use crate::language::generate::{EVERYTHING, Features, programs};
+use crate::language::oracle::{expected, expected_if};
+use crate::language::{Arg, Ending, Moment, Program, Task, hash};
+use crate::mpirun::on_ranks;
+use froth_core::{Decision, Policy};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+fn variable(name: &str, default: u32) -> u32 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a count")))
+}
+
+/// Checks one program in `rarity` of the full count, and reports the smallest that fails.
+pub fn for_programs(features: Features, rarity: u32, check: impl Fn(&Program)) {
+    let config = Config {
+        cases: variable("FROTH_TEST_PROGRAMS", 3000).div_ceil(rarity),
+        rng_seed: RngSeed::Fixed(hash([variable("FROTH_TEST_SEED", 0).into(), rarity.into()])),
+        max_shrink_iters: 4000,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let passed = Cell::new(0u32);
+    let outcome = TestRunner::new(config).run(&programs(features), |program| {
+        check(&program);
+        passed.set(passed.get() + 1);
+        if passed.get().is_multiple_of(10_000) {
+            println!("{} programs passed", passed.get());
+        }
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+/// Every kernel runs once, on its rank, and reads what it would in order; every rank gets the same values and the same
+/// errors; and the simulator finds no deadlock.
+#[test]
+fn runs_have_sequential_meaning_and_end() {
+    for_programs(EVERYTHING, 1, Program::check);
+}
+
+#[test]
+fn one_rank_has_sequential_meaning() {
+    for_programs(Features { ranks: 1..=1, ..EVERYTHING }, 2, Program::check);
+}
+
+/// Long enough for tables to be indexed and swept, and for copies and GPU blocks to be dropped many times.
+#[test]
+fn long_programs_have_sequential_meaning() {
+    for_programs(Features { scale: 3, ..EVERYTHING }, 150, Program::check);
+    for_programs(Features { scale: 6, ranks: 1..=1, failures: false, calls: false, ..EVERYTHING }, 750, Program::check);
+}
+
+#[test]
+fn real_threads_have_sequential_meaning() {
+    for_programs(Features { ranks: 1..=3, ..EVERYTHING }, 20, |program| {
+        let observed = program.builder().run_ranks(program.settings.ranks, |rt| program.run(rt));
+        assert_eq!(observed.unwrap(), expected(program));
+    });
+}
+
+/// Every rank draws the same programs, and ends the job at the first that is wrong, since ranks cannot shrink it together.
+#[test]
+fn mpi_ranks_have_sequential_meaning() {
+    let on_each_rank = || {
+        for_programs(Features { ranks: 3..=3, ..EVERYTHING }, 50, |program| {
+            let rt = program.builder().build().unwrap();
+            assert_eq!(program.run(&rt), expected(program)[rt.rank()], "in {program:?}");
+        });
+    };
+    let Some((run, _)) = on_ranks(3, on_each_rank) else { return };
+    assert_eq!((run.status, run.stdout.matches("1 passed").count()), (Some(0), 3), "{}{}", run.stdout, run.stderr);
+}
+
+/// Whichever bubbles they split, which the kernels that ran tell.
+#[test]
+fn the_built_in_policies_have_sequential_meaning() {
+    for_programs(Features { failures: false, ..EVERYTHING }, 10, |program| {
+        let policy =
+            [Policy::Auto, Policy::Whole, Policy::Size(2), Policy::Depth(1)][program.settings.seed as usize % 4];
+        let simulation = program.simulation().settings(program.builder().split_policy(policy));
+        let observed = simulation.run(|rt| program.run(rt)).unwrap().results;
+        let whole: BTreeSet<_> = observed.iter().flat_map(|rank| &rank.kernels).map(|&(task, _)| task).collect();
+        assert_eq!(observed, expected_if(program, &|task, _| !whole.contains(&task.id)));
+    });
+}
+
+#[test]
+fn messages_never_depend_on_what_ranks_split() {
+    for_programs(Features { ranks: 2..=6, objects: false, ..EVERYTHING }, 12, |program| {
+        let traffic = |program: &Program| {
+            let stats = program.simulation().run(|rt| (program.run(rt), rt.stats().unwrap()).1).unwrap().results;
+            (stats[0].messages, stats[0].bytes_sent)
+        };
+        let own = traffic(program);
+        for decision in [Decision::Whole, Decision::Split] {
+            let mut other = program.with_bodies(|_, body| body.decision = decision);
+            other.settings.seed = !other.settings.seed;
+            assert_eq!(traffic(&other), own, "with every bubble {decision:?}");
+        }
+    });
+}
+
+/// With one kernel held up, exactly those tasks start that no chain of real conflicts ties to it. A bubble that has not
+/// been split by then counts with all its arguments.
+#[test]
+fn there_are_no_false_edges() {
+    let features = Features {
+        ranks: 1..=1,
+        failures: false,
+        commutes: false,
+        objects: false,
+        calls: false,
+        gpus: false,
+        scale: 1,
+    };
+    let check = |program: &Program| {
+        let mut program = program.with_bodies(|_, body| {
+            (body.decision, body.moment, body.ending) = (Decision::Split, Moment::FirstOffer, Ending::Succeeds)
+        });
+        program.settings.window = 1 << 20;
+        let leaves: Vec<_> = program.tasks().into_iter().filter(|task| task.body.is_none()).collect();
+        let Some(held) = leaves.get(program.settings.seed as usize % leaves.len().div_ceil(2).max(1)) else { return };
+        let meanwhile = hold(&program, held.id);
+        let mut free = Free { held: held.id, split: &meanwhile.split, blocked: Vec::new(), tasks: BTreeSet::new() };
+        program.submissions().for_each(|task| free.visit(task, program.data.len()));
+        assert_eq!(meanwhile.started, free.tasks, "with task {} held, and {:?} split", held.id, meanwhile.split);
+    };
+    for_programs(features.clone(), 3, check);
+    for_programs(Features { scale: 3, ..features }, 100, check);
+}
+
+/// Finds the tasks that need not wait for `held`.
+struct Free<'a> {
+    held: usize,
+    split: &'a BTreeSet<usize>,
+    /// The arguments of the tasks so far that cannot end.
+    blocked: Vec<Arg>,
+    tasks: BTreeSet<usize>,
+}
+
+impl Free<'_> {
+    fn visit(&mut self, task: &Task, data_in_scope: usize) {
+        if let Some(body) = task.body.as_ref().filter(|_| self.split.contains(&task.id)) {
+            body.children.iter().for_each(|child| self.visit(child, data_in_scope + body.temporaries.len()));
+            return self.blocked.retain(|arg| arg.part.datum < data_in_scope);
+        }
+        let waits = task.args.iter().any(|arg| self.blocked.iter().any(|earlier| earlier.conflicts_with(arg)));
+        if !waits {
+            self.tasks.insert(task.id);
+        }
+        if waits || task.id == self.held {
+            self.blocked.extend_from_slice(&task.args);
+        }
+    }
+}
