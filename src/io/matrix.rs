@@ -79,6 +79,11 @@ impl MatrixFile {
         Ok(Self { path: path.to_owned(), source, format, header })
     }
 
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The number of rows, as declared: check it against [`memory_limit`] before allocating by it.
     pub fn rows(&self) -> usize {
         self.header.rows

@@ -125,3 +125,41 @@ fn a_matrix_may_come_through_a_pipe() {
     let script = format!("echo 4 | {FROTH} solve /dev/stdin --json");
     assert_eq!(run(launch(1, "sh").args(["-c", &script])).number("solution_norm"), 0.25);
 }
+
+#[test]
+fn cg_solves_or_gives_the_residual_reached() {
+    let scratch = Scratch::new();
+    let solve = |ranks, last, options| {
+        let a = scratch.file("a.mtx", second_difference(40, last));
+        froth(ranks, &format!("solve {a} --method cg --json {options}"))
+    };
+    let exact = (1..=40).map(|i| f64::from(i * (41 - i)) / 2.0).fold(0.0, f64::hypot);
+    for ranks in rank_counts(&[1, 3]) {
+        // The right-hand side has a part along half of the eigenvectors.
+        let run = solve(ranks, 2.0, "--block 7");
+        assert_eq!((run.json()["method"].as_str(), run.number("iterations")), (Some("cg"), 20.0));
+        assert_close(run.number("solution_norm"), exact, 1e-10);
+        solve(ranks, 2.0, "--max-iterations 5").fails(1, "relative residual of");
+    }
+    solve(1, 0.1, "").fails(1, "not positive definite");
+    solve(1, -1.0, "").fails(1, "row 40");
+    froth(1, &format!("solve {} --method cg", scratch.file("a.csv", "2,1\n0,2"))).fails(1, "symmetric");
+    froth(1, &format!("solve {} --method cg", scratch.file("a.csv", "2,1"))).fails(1, "square");
+}
+
+#[test]
+fn a_large_sparse_matrix_gets_cg_if_it_is_positive_definite() {
+    let scratch = Scratch::new();
+    let solve = |n: usize, listed: usize, first: f64| {
+        let entries: String = (2..=listed).map(|i| format!("{i} {i} 4\n")).collect();
+        let matrix = format!("%%MatrixMarket matrix coordinate real general\n{n} {n} {listed}\n1 1 {first}\n{entries}");
+        froth(1, &format!("solve {} --json", scratch.file("a.mtx", matrix)))
+    };
+    let run = solve(40_000, 40_000, 4.0);
+    assert_eq!(run.json()["method"], "cg");
+    assert_close(run.number("solution_norm"), 50.0, 1e-12);
+    solve(40_000, 5, 4.0).fails(1, "singular");
+    let indefinite = solve(1_000_000, 1_000_000, -4.0);
+    indefinite.fails(1, "too large");
+    assert_contains(&indefinite.stderr, "not positive definite");
+}

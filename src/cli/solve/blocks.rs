@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use froth::io::{self, MatrixFile};
+use froth::linalg::Scalar;
 use froth::linalg::dense::Source;
-use froth::linalg::{Real, Scalar};
 use froth::ndarray::{Array2, ArrayViewMut2, ShapeBuilder, Zip};
+
+use super::asymmetry::Asymmetry;
 
 enum Block<T> {
     Sparse(Vec<(u32, u32, T)>),
@@ -66,41 +68,4 @@ impl<T: Scalar> Source<T> for OwnBlocks<T> {
     fn is_hermitian(&self) -> bool {
         self.is_hermitian
     }
-}
-
-/// `(A - Aᴴ) u` for a fixed random vector `u`, which tells whether `A` is Hermitian from a stream of its entries,
-/// though an entry and its mirror image go to different ranks.
-struct Asymmetry<T> {
-    /// For each row: the product, and the sum of the sizes of its terms.
-    rows: Vec<(T, f64)>,
-}
-
-impl<T: Scalar> Asymmetry<T> {
-    fn new(n: usize) -> Self {
-        Self { rows: vec![(T::zero(), 0.0); n] }
-    }
-
-    fn add(&mut self, row: usize, column: usize, value: T) {
-        let (re, im) = (value.re().to_f64().abs(), value.im().to_f64().abs());
-        if row == column && im <= T::EPSILON * re {
-            return;
-        }
-        for (at, term) in [(row, value * probe(column)), (column, -value.conj() * probe(row))] {
-            self.rows[at].0 += term;
-            self.rows[at].1 += re + im;
-        }
-    }
-
-    fn is_rounding(&self) -> bool {
-        self.rows.iter().all(|&(sum, size)| size.is_finite() && sum.abs().to_f64() <= 8.0 * T::EPSILON * size)
-    }
-}
-
-/// An entry of `u`, between 1/2 and 1 in size, from the SplitMix64 hash of its index.
-fn probe<T: Scalar>(index: usize) -> T {
-    let bits = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    let uniform = bits as i64 as f64 / 2f64.powi(64);
-    T::from_f64(uniform + 0.5f64.copysign(uniform))
 }

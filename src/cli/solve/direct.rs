@@ -1,0 +1,40 @@
+//! Solving by a dense factorization.
+
+use std::sync::Arc;
+
+use froth::linalg::dense::{self, Method, SolveOptions};
+use froth::linalg::{NotPositiveDefinite, Scalar, Singular};
+
+use super::blocks::OwnBlocks;
+use super::system::{Solved, System};
+use crate::cli::{Result, Session};
+
+pub fn solve<T: Scalar>(session: &Session, system: &mut System, method: Method) -> Result<Solved<T>> {
+    let (rt, dim) = (session.runtime()?, (system.matrix.rows(), system.matrix.columns()));
+    let factor_bytes = dim.0 as f64 * dim.1 as f64 * size_of::<T>() as f64;
+    system.check_size::<T>(session, factor_bytes + OwnBlocks::<T>::bytes(&system.matrix))?;
+    let options = session.options.block.into_iter().fold(SolveOptions::new().method(method), SolveOptions::block);
+    let (side, owns) = options.ownership(rt, dim);
+    let a = session.agree(OwnBlocks::<T>::read(&mut system.matrix, side, owns))?;
+    let b = system.right_hand_side(session)?;
+
+    session.stage("solving");
+    let solution = dense::solve(rt, Arc::new(a), b.view(), options).map_err(|error| {
+        let is_pivot = error.downcast::<NotPositiveDefinite>().is_some() || error.downcast::<Singular>().is_some();
+        if is_pivot { system.error(error.message()) } else { system.error(error) }
+    })?;
+    if solution.is_numerically_singular() {
+        session.warn(format!(
+            "the matrix is numerically singular: its condition number is about {:.1e}, \
+             so the solution may have no correct digit",
+            solution.condition
+        ));
+    }
+    let report = system
+        .report(&solution.method.to_string(), &solution.x, solution.backward_error)
+        .with("residual_norm", (dim.0 != dim.1).then_some(solution.residual_norm))
+        .with("log_abs_det", solution.log_abs_det)
+        .with("condition", solution.condition)
+        .with("fallback", solution.fell_back.map(|pivot| format!("Cholesky gave way, as {pivot}")));
+    Ok(Solved { x: solution.x, report })
+}
