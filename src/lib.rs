@@ -57,3 +57,12 @@ pub mod prelude {
         SplitPolicy, Sum, Tiles, Value, linalg, ndarray,
     };
 }
+
+/// The manual's code is compiled and run with the other examples.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
+}

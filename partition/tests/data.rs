@@ -148,3 +148,18 @@ fn local_arrays_follow_scalapack() {
     };
     Simulation::hostile(5, 1).run(program).unwrap();
 }
+
+#[test]
+fn the_default_margin_cuts_only_large_blocks() {
+    let messages = |block: usize, settings: froth_core::Builder| {
+        let program = |rt: &Runtime| {
+            let on = |rank| Matrix::zeros(rt, (block, block), Placement::single().owners(move |_, _, _| rank));
+            let (a, c) = (on(0), on(1));
+            rt.submit(&PRODUCT, (&a, &a, &c));
+            rt.stats().unwrap().messages
+        };
+        Simulation::modelled(2).settings(settings.split_policy(Policy::Whole)).run(program).unwrap().results[0]
+    };
+    assert_eq!([512, 1024, 2048, 4096].map(|block| messages(block, Runtime::builder())), [1, 4, 16, 16]);
+    assert_eq!([0, 1, 3].map(|margin| messages(512, Runtime::builder().margin(margin))), [1, 4, 64]);
+}

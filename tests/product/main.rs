@@ -1,5 +1,7 @@
 //! The product from outside: files, the command line, the examples, and `mpirun`.
 
+#[cfg(feature = "mpi")]
+mod attach;
 mod bem;
 mod command_line;
 mod dense;

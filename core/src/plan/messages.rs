@@ -21,7 +21,7 @@ impl Planner {
             return Ok(());
         }
         let pairs = self.copies.touch(&arguments);
-        if self.margin > 0 && task.can.split && arguments.iter().any(|piece| !self.copies.missing(piece).is_empty()) {
+        if margin::unrolls(&task, self.margin) && arguments.iter().any(|piece| !self.copies.missing(piece).is_empty()) {
             let mut below = Vec::new();
             margin::parts_below(&task, self.margin, self.rank, &mut below)?;
             below.retain(|part| arguments.iter().any(|argument| argument.datum.id == part.datum.id));

@@ -13,7 +13,7 @@ pub(crate) use steady::Stride;
 use crate::data::DatumState;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::settings::Settings;
+use crate::settings::{Margin, Settings};
 use crate::task::mode::Use;
 use crate::task::{Access, Form, Task, Unit, Unrolled, Work, unroll};
 use copies::Copies;
@@ -39,7 +39,7 @@ pub(crate) trait TopLevel {
 pub(crate) struct Planner {
     rank: usize,
     ranks: usize,
-    margin: usize,
+    margin: Margin,
     copies: Copies,
     /// The number of the next message to, and from, each peer.
     numbers: FxHashMap<usize, [u64; 2]>,

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::exec::{Engine, Threads};
 use crate::net::Network;
 use crate::policy::{Policy, SplitPolicy};
-use crate::settings::Settings;
+use crate::settings::{Margin, Settings};
 use crate::topology::{Binding, Topology, allowed_cpus};
 use crate::trace::Outputs;
 use crate::transport::{self, Connection, Fabric};
@@ -15,7 +15,6 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-const DEFAULT_MARGIN: usize = 1;
 const MAX_MARGIN: usize = 6;
 const MAX_WORKERS: usize = 4096;
 
@@ -48,6 +47,7 @@ impl Builder {
     }
 
     /// How many levels a task is unrolled on paper, to cut its messages into pieces (`FROTH_MARGIN`, at most 6).
+    /// The default is 2, and stops sooner at a task whose parts are all under 4 MiB.
     pub fn margin(self, levels: usize) -> Self {
         Self { margin: Some(levels), ..self }
     }
@@ -198,7 +198,7 @@ impl Builder {
             rank,
             ranks,
             workers,
-            margin: self.margin.unwrap_or(DEFAULT_MARGIN),
+            margin: self.margin.map_or(Margin::DEFAULT, Margin::exactly),
             window: self.window.unwrap_or(if ranks > 1 { WINDOW_WITH_RANKS } else { WINDOW_PER_WORKER * workers }),
             copy_budget: self.copy_budget,
             has_data,

@@ -6,6 +6,7 @@ mod hold;
 mod language;
 #[path = "../../../tests/product/launcher.rs"]
 mod launcher;
+mod limits;
 mod memory;
 mod mpirun;
 mod one_rank;
