@@ -8,7 +8,7 @@ use froth_partition::Matrix;
 
 use super::cut::{Dimension, halve, panels, trailing};
 use super::panel::Panel;
-use super::pivot::{Direction, permute, permute_in_panel};
+use super::pivot::{Direction, permute, permute_at_once};
 use super::product::Gemm;
 use super::triangular::Trsm;
 use super::{condition, layout, reduce, trsm};
@@ -57,7 +57,9 @@ fn panel_kind<T: Scalar>() -> &'static GetrfPanel<T> {
             })
             .split(|s, (Panel(a), _, pivots)| {
                 let Some([halves]) = halve(s, [Dimension::cols(a.input())]) else { return };
-                eliminate(s, a, pivots, &halves, |pivots, a, priority| permute_in_panel(s, pivots, a, priority));
+                eliminate(s, a, pivots, &halves, |pivots, a, priority| {
+                    permute_at_once(s, Direction::Forward, pivots, a, priority)
+                });
             })
     }
 }
@@ -83,9 +85,12 @@ fn eliminate<T: Scalar>(
             Gemm::subtract(Op::None, Op::None).task(s, l_rest, u.input(), rest).priority(priority).submit(); // Aij -= Lik Ukj
         }
     }
-    // Nothing in the factorization waits for the rows of L to be put in order.
-    for k in &panels[1..] {
-        swap(pivots.slice(k.clone()).input(), a.submatrix(k.start.., ..k.start), 0);
+    // Nothing in the factorization waits for the rows of L to be put in order, so each column takes its swaps in one go.
+    for block in Dimension::diagonal(a.input()).blocks() {
+        for k in panels.iter().filter(|k| block.contains(&k.start)) {
+            swap(pivots.slice(k.clone()).input(), a.submatrix(k.start.., block.start..k.start), 0);
+        }
+        swap(pivots.slice(block.end..).input(), a.submatrix(block.end.., block), 0);
     }
 }
 

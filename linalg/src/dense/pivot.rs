@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use froth_core::{Failure, In, InOut, Kind, Pack, Scope, Split, Value};
 use froth_kernels as kernels;
-use froth_partition::{Matrix, Object};
+use froth_partition::{Matrix, Object, Tiles};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use super::cut::{Dimension, halve};
@@ -46,22 +46,37 @@ pub(super) fn permute<T: Scalar>(
     }
 }
 
-/// Submits the interchanges of one block of pivots in one block column, all of which comes to one rank.
-pub(super) fn permute_in_panel<T: Scalar>(s: &Scope, pivots: In<Matrix<u32>>, a: InOut<Matrix<T>>, priority: i16) {
-    let no_loans: Loans<T> = Vec::new();
-    s.task(swap_kind(), (Direction::Forward, pivots, Panel(a).blocks(), no_loans)).priority(priority).submit();
+/// Submits [`permute`] in one block column as one task, which brings the whole column to one rank.
+pub(super) fn permute_at_once<T: Scalar>(
+    s: &Scope,
+    direction: Direction,
+    pivots: In<Matrix<u32>>,
+    a: InOut<Matrix<T>>,
+    priority: i16,
+) {
+    if !a.is_empty() && !pivots.is_empty() {
+        let (pivots, no_loans) = (pivots.blocks().into_iter().collect::<Vec<_>>(), Loans::<T>::new());
+        s.task(swap_kind(), (direction, pivots, Panel(a).blocks(), no_loans)).priority(priority).submit();
+    }
+}
+
+/// A swap misses the cache, which takes as long as about a hundred operations.
+fn cost(swaps: usize, columns: usize) -> f64 {
+    100.0 * swaps as f64 * columns as f64
 }
 
 type Permute<T> = Kind<(Direction, In<Matrix<u32>>, InOut<Matrix<T>>)>;
 fn permute_kind<T: Scalar>() -> &'static Permute<T> {
     &const {
-        Permute::<T>::new("permute").cost(|(_, pivots, a)| (pivots.nrows() * a.ncols()) as f64).split(
+        Permute::<T>::new("permute").cost(|(_, pivots, a)| cost(pivots.nrows(), a.ncols())).split(
             |s, (direction, pivots, a)| {
                 let cols = Dimension::cols(a.input());
-                let steps = Dimension::rows(pivots).and(Dimension::rows(a.slice(..pivots.nrows()).input()));
                 if cols.spans_blocks() {
                     cols.halves().into_iter().for_each(|cols| permute(s, direction, pivots, a.submatrix(.., cols), 0));
+                } else if s.group_by_owner(Panel(a).blocks()).len() == 1 {
+                    permute_at_once(s, direction, pivots, a, 0);
                 } else {
+                    let steps = Dimension::rows(pivots).and(Dimension::rows(a.slice(..pivots.nrows()).input()));
                     for steps in direction.order(steps.blocks()) {
                         swap_across_owners(s, direction, pivots.slice(steps.clone()), a.slice(steps.start..));
                     }
@@ -85,7 +100,7 @@ fn swap_across_owners<T: Scalar>(s: &Split, direction: Direction, pivots: In<Mat
     };
     trade();
     let loans: Vec<_> = lenders.iter().map(|(loan, blocks)| (rows_of(blocks), *loan)).collect();
-    s.submit(swap_kind(), (direction, pivots, own, loans));
+    s.submit(swap_kind(), (direction, vec![pivots], own, loans));
     trade();
 }
 
@@ -115,8 +130,8 @@ impl<T: Scalar> Pack for Loan<T> {
 }
 
 /// For each pivot, the row of the matrix that it names, when the first belongs to row `top`.
-fn targets(top: usize, pivots: ArrayView2<u32>) -> Vec<usize> {
-    pivots.iter().enumerate().map(|(j, &distance)| top + j + distance as usize).collect()
+fn targets(top: usize, pivots: &[ArrayView2<u32>]) -> Vec<usize> {
+    pivots.iter().flatten().enumerate().map(|(j, &distance)| top + j + distance as usize).collect()
 }
 
 /// Where `row` stands when the rows of `blocks`, which are in order, are stacked.
@@ -137,16 +152,19 @@ fn lent(blocks: &[Range<usize>], targets: &[usize]) -> Vec<usize> {
 type Trade<T> = Kind<(usize, In<Matrix<u32>>, Vec<InOut<Matrix<T>>>, InOut<Object<Loan<T>>>)>;
 fn trade_kind<T: Scalar>() -> &'static Trade<T> {
     &const {
-        Trade::<T>::new("trade_rows").cpu(|cx, (top, pivots, blocks, loan)| {
-            let rows = rows_of(&cx.args().2);
-            let (lent, height) = (lent(&rows, &targets(top, pivots)), rows.iter().map(Range::len).sum::<usize>());
-            let loan = loan.matrix((lent.len(), blocks[0].ncols()));
-            let pairs: Vec<_> = (height..).zip(lent.iter().filter_map(|&row| place(&rows, row))).collect();
-            let mut stack = blocks;
-            stack.push(loan);
-            kernels::swap_rows_stacked(&mut stack, &pairs);
-            Ok(())
-        })
+        Trade::<T>::new("trade_rows").cost(|(_, pivots, blocks, _)| cost(pivots.nrows(), blocks[0].ncols()) / 2.0).cpu(
+            |cx, (top, pivots, blocks, loan)| {
+                let rows = rows_of(&cx.args().2);
+                let (lent, height) =
+                    (lent(&rows, &targets(top, &[pivots])), rows.iter().map(Range::len).sum::<usize>());
+                let loan = loan.matrix((lent.len(), blocks[0].ncols()));
+                let pairs: Vec<_> = (height..).zip(lent.iter().filter_map(|&row| place(&rows, row))).collect();
+                let mut stack = blocks;
+                stack.push(loan);
+                kernels::swap_rows_stacked(&mut stack, &pairs);
+                Ok(())
+            },
+        )
     }
 }
 
@@ -154,15 +172,15 @@ fn trade_kind<T: Scalar>() -> &'static Trade<T> {
 type Loans<T> = Vec<(Vec<Range<usize>>, InOut<Object<Loan<T>>>)>;
 
 /// Applies pivots to one owner's blocks, among them the top one, and to the loans of the others.
-type Swap<T> = Kind<(Direction, In<Matrix<u32>>, Vec<InOut<Matrix<T>>>, Loans<T>)>;
+type Swap<T> = Kind<(Direction, Vec<In<Matrix<u32>>>, Vec<InOut<Matrix<T>>>, Loans<T>)>;
 fn swap_kind<T: Scalar>() -> &'static Swap<T> {
     &const {
         Swap::<T>::new("swap_rows")
-            .cost(|(_, pivots, blocks, _)| (pivots.nrows() * blocks[0].ncols()) as f64)
+            .cost(|(_, pivots, blocks, _)| cost(pivots.iter().map(In::nrows).sum(), blocks[0].ncols()))
             .extent(|(_, _, blocks, _)| blocks[0].ncols())
             .cpu(|cx, (direction, pivots, mut stack, loans)| {
                 let rows = rows_of(&cx.args().2);
-                let targets = targets(rows[0].start, pivots);
+                let targets = targets(rows[0].start, &pivots);
                 let mut places: Vec<_> = targets.iter().map(|&row| place(&rows, row)).collect();
                 for (blocks, loan) in loans {
                     let (lent, height) =
@@ -183,7 +201,7 @@ fn swap_kind<T: Scalar>() -> &'static Swap<T> {
                 let Some([halves]) = halve(s, [Dimension::cols(blocks[0].input())]) else { return };
                 for cols in halves {
                     let blocks: Vec<_> = blocks.iter().map(|block| block.submatrix(.., cols.clone())).collect();
-                    s.submit(swap_kind(), (direction, pivots, blocks, loans.clone()));
+                    s.submit(swap_kind(), (direction, pivots.clone(), blocks, loans.clone()));
                 }
             })
     }
