@@ -6,13 +6,15 @@ use froth_partition::{Matrix, Placement};
 use super::cut::Dimension;
 use crate::Scalar;
 
-/// A good side for the blocks of a matrix whose longer side is `size`. It is the same on every rank.
+/// A good side for the blocks of a matrix whose longer side is `size`. Every rank must call it, and gets the same.
 ///
 /// Bubbles split inside a block as far as the workers need, so blocks are as large as lets the ranks share the work
 /// evenly.
 pub fn default_block(rt: &Runtime, size: usize) -> usize {
-    let (least, most) = if rt.gpus() > 0 { (512, 2048) } else { (192, 1024) };
-    let blocks = 8 * Placement::squarest_grid(rt.ranks()).1;
+    // It fails only if the job has ended, which the next call that waits reports.
+    let has_gpus = rt.all_gather(&rt.gpus()).is_ok_and(|gpus| gpus.iter().any(|&gpus| gpus > 0));
+    let (least, most) = if has_gpus { (512, 2048) } else { (256, 1024) };
+    let blocks = 8 * (Placement::squarest_grid(rt.ranks()).1 - 1).max(1);
     let wanted = size.div_ceil(blocks).clamp(least, most);
     // Equal blocks, rather than a sliver at the end.
     size.div_ceil(size.div_ceil(wanted).max(1)).next_multiple_of(32).max(32)
