@@ -63,6 +63,8 @@ pub mod prelude {
 mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
+    #[doc = include_str!("../docs/files.md")]
+    mod files {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
 }

@@ -3,7 +3,7 @@
 //!     cargo run --release --example bem -- [MESH]
 //!
 //! MESH is a Gmsh, STL or OBJ file, and defaults to a sphere. Densities are constant on each triangle, and the
-//! equations are collocated at the centroids. The matrices are dense, so they are compressed and factored as H-matrices.
+//! equations are collocated at the centroids. The dense matrices are compressed and factored as H-matrices.
 
 mod gmsh;
 mod mesh;

@@ -14,7 +14,7 @@ pub struct Options {
     /// GPUs per rank [default: its share of those found]
     #[arg(long, global = true, value_name = "N")]
     pub gpus: Option<usize>,
-    /// When to split tasks: auto, whole (only where forced), size:N (until no side exceeds N) or depth:N [default: auto]
+    /// When to split tasks: auto, whole (only where forced), size:N (down to sides of N) or depth:N [default: auto]
     #[arg(long, global = true, value_name = "P")]
     pub policy: Option<Policy>,
     /// Side of a block, the unit of ownership [default: chosen from the size and the machine]

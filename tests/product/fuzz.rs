@@ -10,7 +10,9 @@ use crate::bem;
 use crate::matrix_files::{gzip, npy};
 use crate::support::Scratch;
 
-const TOKENS: &str = "\n~\r~ ~\t~,~;~\"~\"\"~#~%~.~-~+~e~j~(~)~'~0~1~3~1e999~nan~NA~18446744073709551615~4294967295~é~\u{2212}~\u{feff}~\0~x";
+/// What mutations insert, with `~` between the pieces.
+const TOKENS: &str = "\n~\r~ ~\t~,~;~\"~\"\"~#~%~.~-~+~e~j~(~)~'~0~1~3~1e999~nan~NA~\
+                      18446744073709551615~4294967295~é~\u{2212}~\u{feff}~\0~x";
 
 /// Mutates the samples, `FUZZ_ROUNDS` times in all, and expects that `read` accepts some and refuses others.
 fn fuzz(name: &str, samples: &[Vec<u8>], read: impl Fn(&str) -> bool + std::panic::RefUnwindSafe) {
