@@ -223,6 +223,7 @@ impl Engine {
             worker.items.extend(node.is_claimable().then(|| Item::new(node, Stage::Early)));
         }
         if keep
+            && worker.lane < self.settings.workers
             && worker.scramble.is_none()
             && let Some((at, item)) = worker.items.iter().enumerate().max_by_key(|(_, item)| *item)
             && self
