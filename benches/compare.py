@@ -127,8 +127,37 @@ def policy(options: Options) -> None:
     plot_bars("policy", rows, "over_best_fixed")
 
 
+def heat(options: Options) -> None:
+    """Time steps with halos on one rank a core, beside a hand-written MPI program, whose bits they must have."""
+    launcher, rows = f"{MPIRUN} --bind-to core -n {CORES}", []
+    for size in options.sizes or [4096]:
+        arguments = f"heat --size {size} --steps 200 --repeat 1 --workers 1"
+        programs = [bench("froth", arguments, launcher), bench("froth, no replay", f"{arguments} --no-replay", launcher)]
+        results = alternate([*programs, Program("MPI", f"{launcher} {peer('mpi_heat')} {size} 200 1")], options.rounds)
+        if len(checksums := {run["checksum"] for runs in results.values() for run in runs}) > 1:
+            raise SystemExit(f"the checksums differ: {sorted(checksums)}")
+        for name, runs in results.items():
+            rate = median(runs, "cells_per_second")
+            rows.append({"case": f"n = {size}", "program": name, "cells_per_second": rate})
+            rows[-1]["over_mpi"] = rate / median(results["MPI"], "cells_per_second")
+    report("heat", rows)
+    plot_bars("heat", rows, "cells_per_second")
+
+
+def loop(options: Options) -> None:
+    """The cost of a task that does nothing, submitted and replayed."""
+    rows: list[Row] = []
+    for workers in sorted({1, CORES}):
+        programs = [bench(pattern, f"loop --pattern {pattern} --workers {workers}") for pattern in PATTERNS]
+        for name, runs in alternate(programs, options.rounds).items():
+            rows.append({"case": name, "program": f"{workers} workers"})
+            rows[-1] |= {key: median(runs, key) for key in ("submitted_ns_per_task", "replayed_ns_per_task", "ratio")}
+    report("loop", rows)
+    plot_bars("loop", rows, "ratio")
+
+
 COMPARISONS: dict[str, Callable[[Options], None]] = {
-    comparison.__name__: comparison for comparison in (cholesky, dense, ranks, tasks, grain, policy)
+    comparison.__name__: comparison for comparison in (cholesky, dense, ranks, tasks, grain, policy, heat, loop)
 }
 
 

@@ -7,8 +7,8 @@
 
 use froth::prelude::*;
 
-const SIDE: usize = 400;
-const STEPS: usize = 3000;
+const SIDE: usize = 300;
+const STEPS: usize = 1000;
 
 fn initial(i: usize, j: usize) -> f64 {
     let (down, across) = (i as f64 / SIDE as f64, j as f64 / SIDE as f64);

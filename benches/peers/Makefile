@@ -8,7 +8,7 @@ BUILD  ?= build
 CFLAGS ?= -O3 -march=native
 MPICC  ?= mpicc
 
-PROGRAMS := lapack starpu_cholesky starpu_mpi_cholesky scalapack_cholesky openmp_tasks starpu_tasks hmat_gp
+PROGRAMS := lapack starpu_cholesky starpu_mpi_cholesky scalapack_cholesky openmp_tasks starpu_tasks hmat_gp mpi_heat
 HEADERS  := $(wildcard *.h)
 
 # $(call link,COMPILER,PKG-CONFIG NAMES,EXTRA FLAGS)
@@ -30,6 +30,8 @@ $(BUILD)/openmp_tasks: openmp_tasks.c $(HEADERS) | $(BUILD)
 	$(call link,$(CC),,-fopenmp)
 $(BUILD)/starpu_tasks: starpu_tasks.c $(HEADERS) | $(BUILD)
 	$(call link,$(CC),starpu-1.3)
+$(BUILD)/mpi_heat: mpi_heat.c | $(BUILD)
+	$(call link,$(MPICC))
 # -ffast-math lets gcc vectorize exp().
 $(BUILD)/hmat_gp: hmat_gp.c $(HEADERS) | $(BUILD)
 	$(call link,$(CC),openblas,-ffast-math -lhmat)

@@ -9,6 +9,7 @@ mod examples;
 mod fuzz;
 mod gp;
 mod launcher;
+mod iterative;
 mod matrix_files;
 mod solve;
 mod support;

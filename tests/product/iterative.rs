@@ -1,0 +1,61 @@
+//! `froth bench heat`, `froth bench loop`, and the iterative examples.
+
+use crate::support::{Scratch, assert_contains, example, froth, rank_counts};
+
+#[test]
+fn heat_has_the_checksum_of_the_mpi_program_on_any_ranks_and_blocks() {
+    for ranks in rank_counts(&[1, 2, 3, 4]) {
+        let blocks = ["--block 70 --policy size:40", ""][ranks % 2];
+        for replay in ["", "--no-replay"] {
+            let run = froth(ranks, &format!("bench heat --size 200 --steps 301 --repeat 1 --json {blocks} {replay}"));
+            assert_eq!(run.json()["checksum"], "848ae440da1b6534", "{ranks} ranks {replay}");
+            if ranks == 3 {
+                assert_eq!(run.number("bytes_sent"), (301 * 4 * 198 * 8) as f64, "only halos travel");
+            }
+        }
+    }
+}
+
+#[test]
+fn heat_refuses_a_grid_with_no_inside_or_no_room() {
+    froth(1, "bench heat --size 2 --steps 1").fails(2, "at least 3");
+    froth(1, "bench heat --size 90000000 --steps 1").fails(1, "too large");
+}
+
+#[test]
+fn a_replayed_loop_runs_every_task_and_keeps_few_live() {
+    for pattern in ["chain", "independent", "stencil", "cholesky"] {
+        let run =
+            froth(1, &format!("bench loop --pattern {pattern} --tasks 120 --rounds 200 --repeat 1 --workers 3 --json"));
+        assert_eq!(run.number("tasks"), 2.0 * 120.0 * 200.0, "{pattern}");
+        assert!(run.number("peak_live_tasks") < 4000.0, "{pattern}");
+    }
+}
+
+#[test]
+fn the_heat_example_draws_the_same_picture_on_any_ranks() {
+    let (scratch, mut pictures) = (Scratch::new(), Vec::new());
+    for ranks in rank_counts(&[1, 3]) {
+        let Some(run) = example(ranks, "heat", &scratch.path("heat.ppm")) else { return };
+        assert_contains(run.success(), "mean temperature");
+        pictures.push(std::fs::read(scratch.path("heat.ppm")).unwrap());
+    }
+    let pixels = pictures[0].strip_prefix(b"P6 300 300 255\n").unwrap();
+    assert_eq!((pixels.len(), &pixels[..3], &pixels[pixels.len() - 3..]), (3 * 300 * 300, &[255; 3][..], &[0; 3][..]));
+    assert!(pictures.iter().all(|picture| *picture == pictures[0]));
+}
+
+#[test]
+fn the_jacobi_example_converges() {
+    for run in rank_counts(&[1, 3]).into_iter().filter_map(|ranks| example(ranks, "jacobi", "")) {
+        let error: f64 = run.success().split_whitespace().last().unwrap().parse().unwrap();
+        assert!(error < 1e-11, "{error}");
+    }
+}
+
+#[test]
+fn the_cg_example_finds_the_known_value_at_the_centre() {
+    for run in rank_counts(&[1, 2]).into_iter().filter_map(|ranks| example(ranks, "cg", "")) {
+        assert_contains(run.success(), "the value at the centre is 0.07367,");
+    }
+}
