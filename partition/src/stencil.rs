@@ -4,8 +4,7 @@
 use crate::Element;
 use crate::halo::Reach;
 use froth_core::Piece;
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip, s};
-use std::marker::PhantomData;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Slice, Zip, s};
 use std::ops::Range;
 
 /// The views of a [`Halo`](crate::Halo). A border has one piece per block that it touches, down the columns.
@@ -27,12 +26,12 @@ pub struct Haloed<V> {
 /// A cell of a halo's centre, and its neighbours.
 #[derive(Clone, Copy)]
 pub struct Cell<'a, T> {
-    /// Every element within `reach` of it is in one live view, with these strides.
-    element: *const T,
-    strides: [isize; 2],
+    /// The lines along `axis` that are within reach, its own in the middle. Each is live within reach of `step`.
+    lines: &'a [*const T],
+    axis: usize,
+    step: usize,
     reach: Reach,
     index: (usize, usize),
-    view: PhantomData<&'a T>,
 }
 
 impl<T: Copy> Cell<'_, T> {
@@ -43,8 +42,9 @@ impl<T: Copy> Cell<'_, T> {
         let Reach { rows, cols, has_corners } = self.reach;
         let is_near = down.unsigned_abs() <= rows && right.unsigned_abs() <= cols;
         assert!(is_near && (has_corners || down == 0 || right == 0), "the stencil reads outside its halo");
+        let (along, across) = if self.axis == 0 { (down, right) } else { (right, down) };
         // SAFETY: it is within reach.
-        unsafe { *self.element.offset(down * self.strides[0] + right * self.strides[1]) }
+        unsafe { *(*self.lines.as_ptr().add(self.lines.len() / 2).offset(across)).add(self.step).offset(along) }
     }
 
     /// Its row and column in the centre, and so in the other arrays of the tile.
@@ -77,32 +77,44 @@ impl<T: Element> Haloed<ArrayView2<'_, T>> {
     ///
     /// With constant offsets it compiles to the vector loop that one would write by hand.
     #[track_caller]
-    pub fn apply<U>(&self, mut out: ArrayViewMut2<U>, mut stencil: impl FnMut(Cell<T>) -> U) {
+    pub fn apply<U>(&self, out: ArrayViewMut2<U>, mut stencil: impl FnMut(Cell<T>) -> U) {
         let (rows, cols) = self.centre.view.dim();
         assert!(out.dim() == (rows, cols), "the output has shape {:?}, and the centre {:?}", out.dim(), (rows, cols));
-        let inner = |len: usize, width: usize| width.min(len)..len.saturating_sub(width).max(width.min(len));
-        let (inner_rows, inner_cols) = (inner(rows, self.reach.rows), inner(cols, self.reach.cols));
-        let mut sweep = |rows: Range<usize>, cols: Range<usize>, is_inner: bool| {
-            if !rows.is_empty() && !cols.is_empty() {
-                let copy = (!is_inner).then(|| self.copy_around(&rows, &cols));
-                let around = copy.as_ref().map_or(self.centre.view.view(), |copy| copy.view());
-                sweep(around, self.reach, (rows.start, cols.start), out.slice_mut(s![rows, cols]), &mut stencil);
-            }
-        };
-        // The rim follows the inner cells, which bring it into cache.
-        sweep(0..rows, 0..inner_cols.start, false);
-        sweep(inner_rows.clone(), inner_cols.clone(), true);
-        sweep(0..rows, inner_cols.end..cols, false);
-        sweep(0..inner_rows.start, inner_cols.clone(), false);
-        sweep(inner_rows.end..rows, inner_cols, false);
+        if self.centre.view.strides()[0] == 1 {
+            self.apply_along::<U, 0>(out, &mut stencil);
+        } else {
+            self.apply_along::<U, 1>(out, &mut stencil);
+        }
     }
 
-    /// A box of the centre and all within reach of it, in the centre's order.
-    fn copy_around(&self, rows: &Range<usize>, cols: &Range<usize>) -> Array2<T> {
+    /// Lines along `AXIS` are contiguous, and are read where they lie. Only what surrounds their ends is copied.
+    fn apply_along<U, const AXIS: usize>(&self, mut out: ArrayViewMut2<U>, stencil: &mut impl FnMut(Cell<T>) -> U) {
+        let (len, width) = (out.len_of(Axis(AXIS)), [self.reach.rows, self.reach.cols][AXIS]);
+        let inner = width.min(len)..len.saturating_sub(width).max(width.min(len));
+        let origin = [self.centre.rows.start, self.centre.cols.start];
+        // The ends follow the inner cells, which bring them into cache.
+        for (range, is_inner) in [(inner.clone(), true), (0..inner.start, false), (inner.end..len, false)] {
+            let mut ranges = [0..out.nrows(), 0..out.ncols()];
+            ranges[AXIS] = range.clone();
+            if ranges.iter().any(Range::is_empty) {
+                continue;
+            }
+            let (corner, copy) = ([ranges[0].start, ranges[1].start], (!is_inner).then(|| self.copy_around(ranges)));
+            let sources: Vec<_> = match &copy {
+                Some((start, copy)) => vec![(*start, copy.view())],
+                None => self.pieces().map(|piece| ([piece.rows.start, piece.cols.start], piece.view.view())).collect(),
+            };
+            let out = out.slice_axis_mut(Axis(AXIS), Slice::from(range));
+            sweep::<T, U, AXIS>(&sources, self.reach, origin, corner, out, stencil);
+        }
+    }
+
+    /// A box of the centre and all within reach of it, in the centre's order, and where that begins in the matrix.
+    fn copy_around(&self, [rows, cols]: [Range<usize>; 2]) -> ([usize; 2], Array2<T>) {
         let widened =
             |range: &Range<usize>, first: usize, width| first + range.start - width..first + range.end + width;
-        let rows = widened(rows, self.centre.rows.start, self.reach.rows);
-        let cols = widened(cols, self.centre.cols.start, self.reach.cols);
+        let rows = widened(&rows, self.centre.rows.start, self.reach.rows);
+        let cols = widened(&cols, self.centre.cols.start, self.reach.cols);
         let shape = (rows.len(), cols.len()).set_f(self.centre.view.strides()[0] == 1);
         let mut copy = Array2::from_shape_vec(shape, bytemuck::zeroed_vec(rows.len() * cols.len())).expect("it fits");
         for piece in self.pieces() {
@@ -115,46 +127,86 @@ impl<T: Element> Haloed<ArrayView2<'_, T>> {
                     .for_each(|to, &value| *to = value);
             }
         }
-        copy
+        ([rows.start, cols.start], copy)
     }
 }
 
-/// Applies `stencil` to the cells of `around` that are further than `reach` from its edges. The first is at `corner`.
-fn sweep<T, U>(
-    around: ArrayView2<T>,
+/// Applies `stencil` to a box that begins at `corner` of the centre, which begins at `origin` of the matrix.
+///
+/// Each line that it reads must lie in one of `sources`: views, with the places in the matrix where they begin.
+fn sweep<T, U, const AXIS: usize>(
+    sources: &[([usize; 2], ArrayView2<T>)],
     reach: Reach,
-    corner: (usize, usize),
+    origin: [usize; 2],
+    corner: [usize; 2],
     mut out: ArrayViewMut2<U>,
     stencil: &mut impl FnMut(Cell<T>) -> U,
 ) {
-    assert_eq!(around.dim(), (out.nrows() + 2 * reach.rows, out.ncols() + 2 * reach.cols));
-    let strides = [around.strides()[0], around.strides()[1]];
-    let cell = |i: usize, j: usize| {
-        let offset = (i + reach.rows) as isize * strides[0] + (j + reach.cols) as isize * strides[1];
-        let element = around.as_ptr().wrapping_offset(offset);
-        Cell { element, strides, reach, index: (corner.0 + i, corner.1 + j), view: PhantomData }
+    let (across, widths, len) = (1 - AXIS, [reach.rows, reach.cols], out.len_of(Axis(AXIS)));
+    let first = origin[AXIS] + corner[AXIS];
+    let line_at = |position: usize| {
+        let holds_it = |(start, view): &&([usize; 2], ArrayView2<T>)| {
+            (start[across]..start[across] + view.shape()[across]).contains(&position)
+                && start[AXIS] + widths[AXIS] <= first
+                && first + len + widths[AXIS] <= start[AXIS] + view.shape()[AXIS]
+                && view.strides()[AXIS] == 1
+        };
+        let (start, view) = sources.iter().find(holds_it).expect("a block holds each line beside the centre");
+        let offset = (position - start[across]) as isize * view.strides()[across] + (first - start[AXIS]) as isize;
+        view.as_ptr().wrapping_offset(offset)
     };
-    let is_contiguous = |axis: usize| strides[axis] == 1 && out.stride_of(Axis(axis)) == 1;
-    if is_contiguous(1) && !is_contiguous(0) {
-        for (i, row) in out.rows_mut().into_iter().enumerate() {
-            line::<_, _, 1>(cell(i, 0), row.into_slice().expect("its stride is 1"), stencil);
+    let own = origin[across] + corner[across];
+    let lines: Vec<_> = (own - widths[across]..own + out.len_of(Axis(across)) + widths[across]).map(line_at).collect();
+    for (number, mut lane) in out.lanes_mut(Axis(AXIS)).into_iter().enumerate() {
+        let (lines, mut index) = (&lines[number..=number + 2 * widths[across]], corner);
+        index[across] += number;
+        match lane.as_slice_mut() {
+            Some(lane) => walk::<T, U, AXIS>(lines, 0, reach, index, lane, stencil),
+            None => lane.iter_mut().enumerate().for_each(|(step, element)| {
+                walk::<T, U, AXIS>(lines, step, reach, index, std::slice::from_mut(element), stencil);
+            }),
         }
-    } else if is_contiguous(0) {
-        for (j, column) in out.columns_mut().into_iter().enumerate() {
-            line::<_, _, 0>(cell(0, j), column.into_slice().expect("its stride is 1"), stencil);
-        }
-    } else {
-        Zip::indexed(out).for_each(|(i, j), element| *element = stencil(cell(i, j)));
     }
 }
 
-/// Walks along `AXIS`, whose stride is 1. As a function of its own, it tells the compiler that `out` aliases nothing.
-#[inline(never)]
-fn line<T, U, const AXIS: usize>(mut first: Cell<T>, out: &mut [U], stencil: &mut impl FnMut(Cell<T>) -> U) {
-    first.strides[AXIS] = 1;
-    for (step, element) in out.iter_mut().enumerate() {
-        let index =
-            if AXIS == 0 { (first.index.0 + step, first.index.1) } else { (first.index.0, first.index.1 + step) };
-        *element = stencil(Cell { element: first.element.wrapping_add(step), index, ..first });
+/// Sets `out` from the cells of the middle one of `lines`, from `first_step` on. Step 0 is at `index` in the centre.
+#[inline]
+fn walk<T, U, const AXIS: usize>(
+    lines: &[*const T],
+    first_step: usize,
+    reach: Reach,
+    index: [usize; 2],
+    out: &mut [U],
+    stencil: &mut impl FnMut(Cell<T>) -> U,
+) {
+    // A function of its own tells the compiler that `out` aliases nothing. Wider vectors change no bit of a result.
+    macro_rules! version {
+        ($(#[$attribute:meta])* $name:ident) => {
+            $(#[$attribute])*
+            #[inline(never)]
+            fn $name<T, U, const AXIS: usize>(
+                lines: &[*const T],
+                (first_step, reach, [i, j]): (usize, Reach, [usize; 2]),
+                out: &mut [U],
+                stencil: &mut impl FnMut(Cell<T>) -> U,
+            ) {
+                for (offset, element) in out.iter_mut().enumerate() {
+                    let step = first_step + offset;
+                    let index = if AXIS == 0 { (i + step, j) } else { (i, j + step) };
+                    *element = stencil(Cell { lines, axis: AXIS, step, reach, index });
+                }
+            }
+        };
     }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        version!(
+            #[target_feature(enable = "avx2")]
+            with_avx2
+        );
+        // SAFETY: the processor has the feature.
+        return unsafe { with_avx2::<T, U, AXIS>(lines, (first_step, reach, index), out, stencil) };
+    }
+    version!(portable);
+    portable::<T, U, AXIS>(lines, (first_step, reach, index), out, stencil);
 }

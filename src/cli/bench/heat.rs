@@ -9,11 +9,8 @@ use super::median;
 use crate::cli::options::positive;
 use crate::cli::{Error, Report, Result, Session};
 
-/// A band of this many cells stays in cache between the two steps of a round.
-const BAND_CELLS: usize = 1 << 17;
-
-/// Narrower bands spend too much of their time on their borders.
-const LEAST_COLUMNS: usize = 32;
+/// A band of this many cells fills one huge page, and a few stay in cache between the two steps of a round.
+const BAND_CELLS: usize = 260_000;
 
 /// Time steps of the heat equation, with halos between ranks
 #[derive(clap::Args)]
@@ -93,14 +90,18 @@ impl Heat {
 
 /// Bands of whole columns, or square blocks if a side is given. Each rank has a run of block columns.
 fn placement(rt: &Runtime, size: usize, block: Option<usize>) -> Result<Placement> {
-    let cores: usize = rt.all_gather(&rt.workers())?.iter().sum();
-    let bands = size.div_ceil(LEAST_COLUMNS.max(BAND_CELLS / size)).next_multiple_of(cores);
-    let (rows, cols) = block.map_or((size, size.div_ceil(bands)), |side| (side, side));
-    let across = size.div_ceil(cols);
-    if across.saturating_mul(size.div_ceil(rows)) > MAX_BLOCKS {
-        return Err(Error::usage(format!("--block {cols} makes more than the limit of {MAX_BLOCKS} blocks")));
-    }
-    Ok(Placement::blocks(rows, cols).owners(move |_, column, ranks| column * ranks / across))
+    let (blocks, across) = match block {
+        Some(side) if size.div_ceil(side) > MAX_BLOCKS.isqrt() => {
+            return Err(Error::usage(format!("--block {side} makes more than the limit of {MAX_BLOCKS} blocks")));
+        }
+        Some(side) => (Placement::block_cyclic(side), size.div_ceil(side)),
+        None => {
+            let cores: usize = rt.all_gather(&rt.workers())?.iter().sum();
+            let bands = size.div_ceil((BAND_CELLS / size).max(1)).next_multiple_of(cores).min(size);
+            (Placement::single().column_borders(Vec::from_iter((0..=bands).map(|band| band * size / bands))), bands)
+        }
+    };
+    Ok(blocks.owners(move |_, column, ranks| column * ranks / across))
 }
 
 /// Compares the grid with what the steps do to one of its sine modes, which is known, and returns a hash of its bits.
