@@ -37,3 +37,15 @@ fn the_example_solves_its_system() {
         }
     }
 }
+
+#[test]
+fn traffic_does_not_depend_on_the_policy() {
+    for ranks in rank_counts(&[2]) {
+        let traffic = ["whole", "size:8", "auto"].map(|policy| {
+            let run =
+                froth(ranks, &format!("bench cholesky --size 200 --block 16 --workers 1 --policy {policy} --json"));
+            [run.number("messages"), run.number("bytes_sent")]
+        });
+        assert!(traffic[0][0] > 0.0 && traffic.iter().all(|counts| *counts == traffic[0]), "{traffic:?}");
+    }
+}

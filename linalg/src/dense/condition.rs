@@ -2,13 +2,14 @@
 
 use froth_core::{InOut, Result, Runtime};
 use froth_partition::Matrix;
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1};
 
 use super::layout::along_diagonal;
-use super::reduce::size;
-use crate::{Op, Real, Scalar};
+use super::reduce::{largest, size};
+use crate::{Op, Scalar};
 
-const MOST_ROUNDS: usize = 5;
+/// More rarely gain anything. The number is fixed, so that the messages sent do not depend on rounding.
+const ROUNDS: usize = 2;
 
 /// A lower bound on `norm` times the 1-norm of `A⁻¹`, nearly always within a factor of 3, or infinity on overflow.
 ///
@@ -30,30 +31,26 @@ pub(super) fn estimate<T: Scalar>(
         solve(op, x.part());
         x.into_array()
     };
-    let gain = |y: &Array2<T>| {
+    let gain = |y: ArrayView1<T>| {
         let sum = scale * y.iter().map(|&entry| size(entry)).sum::<f64>();
         if sum.is_nan() { f64::INFINITY } else { sum }
     };
-    let vector = |entry: &dyn Fn(usize) -> f64| Array2::from_shape_fn((n, 1), |(i, _)| T::from_f64(entry(i)));
+    let sign = |entry: T| if size(entry) > 0.0 { entry.divide(T::from_real(entry.abs())) } else { T::one() };
 
-    // The climb from vertex to vertex of the unit ball.
-    let mut y = image(Op::None, vector(&|_| 1.0))?;
-    let (mut best, mut last) = (gain(&y) / n as f64, None);
-    for _ in 1..MOST_ROUNDS {
-        let sign =
-            |entry: T| if entry.abs().to_f64() > 0.0 { entry.divide(T::from_real(entry.abs())) } else { T::one() };
+    // Two probes climb from vertex to vertex of the unit ball. The second catches the matrices that mislead the first.
+    let alternating = |i: usize| (1.0 + i as f64 / n as f64) * if i.is_multiple_of(2) { 1.0 } else { -1.0 };
+    let start = Array2::from_shape_fn((n, 2), |(i, j)| T::from_f64(if j == 0 { 1.0 } else { alternating(i) / 1.5 }));
+    let mut y = image(Op::None, start)?;
+    let mut best = largest(y.columns().into_iter().map(gain)) / n as f64;
+    for _ in 0..ROUNDS {
         let slopes = image(Op::Adjoint, y.mapv(sign))?;
-        let steepest = (0..n).fold(0, |most, i| if size(slopes[[i, 0]]) > size(slopes[[most, 0]]) { i } else { most });
-        if last.replace(steepest) == Some(steepest) {
-            break;
+        let mut vertices = Array2::zeros((n, 2));
+        for (j, slopes) in slopes.columns().into_iter().enumerate() {
+            let steepest = (0..n).fold(0, |most, i| if size(slopes[i]) > size(slopes[most]) { i } else { most });
+            vertices[[steepest, j]] = T::one();
         }
-        y = image(Op::None, vector(&|i| f64::from(i == steepest)))?;
-        if gain(&y) <= best {
-            break;
-        }
-        best = gain(&y);
+        y = image(Op::None, vertices)?;
+        best = best.max(largest(y.columns().into_iter().map(gain)));
     }
-    // This probe catches the matrices that are known to mislead the climb.
-    let alternating = vector(&|i| (1.0 + i as f64 / n as f64) * if i % 2 == 0 { 1.0 } else { -1.0 });
-    Ok(best.max(gain(&image(Op::None, alternating)?) / (1.5 * n as f64)))
+    Ok(best)
 }

@@ -250,9 +250,12 @@ impl<'a> Run<'a> {
         if !(0.0..=tolerance).contains(&residual) {
             return Err(Error::new(format!("the result is wrong: its residual is {residual:e}, above {tolerance:e}")));
         }
+        // An integer would pack to a length that varies with its value, and so would `bytes_sent`.
         let sums = dense::map_blocks(self.rt, result.iter().copied(), |rows, cols, block| {
             let hash = |i, j, entry: f64| hash_of_entry(rows.start + i, cols.start + j, entry);
-            Zip::indexed(block.t()).fold(0, |sum: u64, (j, i), &entry| sum.wrapping_add(hash(i, j, entry)))
+            Zip::indexed(block.t())
+                .fold(0, |sum: u64, (j, i), &entry| sum.wrapping_add(hash(i, j, entry)))
+                .to_le_bytes()
         })?;
         let seconds = median(self.seconds.clone());
         Ok(Report::new()
@@ -262,7 +265,7 @@ impl<'a> Run<'a> {
             .with_detail("min_seconds", self.seconds.iter().copied().fold(seconds, f64::min))
             .with("gflops", flops_per_cube * (self.size as f64).powi(3) / seconds / 1e9)
             .with("residual", residual)
-            .with("checksum", format!("{:016x}", sums.into_iter().fold(0, u64::wrapping_add)))
+            .with("checksum", format!("{:016x}", sums.into_iter().map(u64::from_le_bytes).fold(0, u64::wrapping_add)))
             .with_detail("instruction_set", kernels::instruction_set()))
     }
 }
