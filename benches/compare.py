@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import argparse
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 
-from harness import MPIRUN, Program, Row, alternate, froth, median, peer, plot_bars, report
+from harness import MPIRUN, ROOT, Program, Row, alternate, froth, median, peer, plot_bars, report
 
 CORES = len(os.sched_getaffinity(0))
 PATTERNS = ["chain", "independent", "stencil", "cholesky"]
@@ -156,8 +157,28 @@ def loop(options: Options) -> None:
     plot_bars("loop", rows, "ratio")
 
 
+def gpu(options: Options) -> None:
+    """Cholesky from host memory back to host memory, beside cuSOLVER copying only the lower triangle."""
+    if not shutil.which("nvcc") or not shutil.which("nvidia-smi"):
+        print("gpu: not run, because it needs a GPU and nvcc")
+        return
+    ours = os.environ.get("FROTH_GPU_BENCH", f"cargo bench -q --manifest-path {ROOT}/Cargo.toml --bench gpu --")
+    rows: list[Row] = []
+    for size in options.sizes or [32768]:
+        programs = [Program(case, f"{ours} real {size} {case}") for case in ("pinned", "array", "rows", "quarter")]
+        results = alternate([*programs, Program("cuSOLVER", f"{peer('cusolver_cholesky')} {size}")], options.rounds)
+        for case in programs:
+            key = "pageable_lower_s" if case.name in ("array", "rows") else "pinned_lower_s"
+            times = {"froth": median(results[case.name], "seconds"), "cuSOLVER": median(results["cuSOLVER"], key)}
+            for name, seconds in times.items():
+                rows.append({"case": f"{case.name} {size}", "program": name, "seconds": seconds})
+                rows[-1]["over_froth"] = seconds / times["froth"]
+    report("gpu", rows)
+    plot_bars("gpu", rows, "seconds")
+
+
 COMPARISONS: dict[str, Callable[[Options], None]] = {
-    comparison.__name__: comparison for comparison in (cholesky, dense, ranks, tasks, grain, policy, heat, loop)
+    comparison.__name__: comparison for comparison in (cholesky, dense, ranks, tasks, grain, policy, gpu, heat, loop)
 }
 
 

@@ -14,7 +14,7 @@ HEADERS  := $(wildcard *.h)
 # $(call link,COMPILER,PKG-CONFIG NAMES,EXTRA FLAGS)
 link = $(1) -std=gnu11 -Wall -Wextra $(CFLAGS) $< -o $@ $(3) $(if $(2),$$(pkg-config --cflags --libs $(2))) -lm
 
-.PHONY: all clean $(PROGRAMS)
+.PHONY: all clean cusolver_cholesky $(PROGRAMS)
 all: $(PROGRAMS)
 $(PROGRAMS): %: $(BUILD)/%
 
@@ -35,6 +35,10 @@ $(BUILD)/mpi_heat: mpi_heat.c | $(BUILD)
 # -ffast-math lets gcc vectorize exp().
 $(BUILD)/hmat_gp: hmat_gp.c $(HEADERS) | $(BUILD)
 	$(call link,$(CC),openblas,-ffast-math -lhmat)
+# It needs the CUDA toolkit, so `all` leaves it out.
+cusolver_cholesky: $(BUILD)/cusolver_cholesky
+$(BUILD)/cusolver_cholesky: cusolver_cholesky.cu | $(BUILD)
+	nvcc -O2 -arch=native $< -o $@ -lcusolver
 
 $(BUILD):
 	mkdir -p $@

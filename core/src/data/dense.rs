@@ -1,12 +1,15 @@
 //! The host memory of dense data: blocks allocated on first use, or one adopted array.
 #![allow(unsafe_code)]
 
+use super::pins::Pins;
 use super::{Grid, allocation};
+use crate::cuda::Context;
 use crate::error::Failure;
 use crate::region::Region;
 use parking_lot::Mutex;
 use std::any::{Any, TypeId};
 use std::ptr::{self, null_mut};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// Where the elements of a box lie, in any memory.
@@ -76,6 +79,8 @@ impl Strided {
 pub struct DenseStore {
     element: TypeId,
     element_bytes: usize,
+    /// Dropped before the memory is.
+    pins: Pins,
     memory: Memory,
 }
 
@@ -98,7 +103,12 @@ impl DenseStore {
     /// Blocks of zeros that no kernel can view.
     pub(crate) fn untyped(grid: &Grid, element_bytes: usize) -> Self {
         let blocks = (0..grid.block_count()).map(|_| AtomicPtr::new(null_mut())).collect();
-        Self { element: TypeId::of::<()>(), element_bytes, memory: Memory::Blocks { grid: grid.clone(), blocks } }
+        Self {
+            element: TypeId::of::<()>(),
+            element_bytes,
+            pins: Pins::default(),
+            memory: Memory::Blocks { grid: grid.clone(), blocks },
+        }
     }
 
     /// Blocks that are views into an array.
@@ -115,7 +125,7 @@ impl DenseStore {
         assert!(strides.0 == 1 || strides.1 == 1, "an adopted array is row-major or column-major");
         let array = Strided { ptr: ptr.cast(), dim, strides, element_bytes: size_of::<T>() };
         let memory = Memory::Adopted { array, owner: Mutex::new(Some(owner)) };
-        Self { element: TypeId::of::<T>(), element_bytes: size_of::<T>(), memory }
+        Self { element: TypeId::of::<T>(), element_bytes: size_of::<T>(), pins: Pins::default(), memory }
     }
 
     pub(super) fn fits(&self, datum: &Grid) -> bool {
@@ -204,13 +214,30 @@ impl DenseStore {
         }
     }
 
+    /// Pins the block in which `piece` lies, or all of an adopted array, until it is freed.
+    ///
+    /// # Safety
+    /// Nothing frees the block meanwhile.
+    pub(crate) unsafe fn pin(&self, grid: &Grid, piece: &Region, context: &Arc<Context>) -> Result<(), Failure> {
+        let whole = grid.block(grid.block_at(piece));
+        let (start, bytes) = match &self.memory {
+            Memory::Adopted { array, .. } => (array.ptr, array.payload_bytes()),
+            Memory::Blocks { .. } => (self.locate(grid, &whole).ptr, self.block_bytes(whole.dim())),
+        };
+        // SAFETY: `disown`, `free` and the order of the fields unpin it first.
+        unsafe { self.pins.pin(context, start, bytes) }
+    }
+
     /// Gives up the adopted array, if there is one.
     ///
     /// # Safety
     /// No box of the datum is touched again.
     pub(crate) unsafe fn disown(&self) -> Option<Box<dyn Any + Send>> {
         match &self.memory {
-            Memory::Adopted { owner, .. } => owner.lock().take(),
+            Memory::Adopted { array, owner } => {
+                self.pins.unpin(array.ptr);
+                owner.lock().take()
+            }
             Memory::Blocks { .. } => None,
         }
     }
@@ -225,6 +252,7 @@ impl DenseStore {
         for (block, _) in grid.pieces(*region) {
             let memory = blocks[block].swap(null_mut(), Ordering::AcqRel);
             if !memory.is_null() {
+                self.pins.unpin(memory);
                 // SAFETY: `allocated` made it with this size, and the slot no longer gives it out.
                 unsafe { allocation::free(memory, self.block_bytes(grid.block(block).dim())) };
             }

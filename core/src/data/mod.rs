@@ -5,6 +5,7 @@ mod atomic;
 mod dense;
 mod grid;
 mod owners;
+mod pins;
 mod poison;
 
 pub use atomic::AtomicStore;

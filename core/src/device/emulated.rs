@@ -1,7 +1,7 @@
 //! A device without hardware. Its memory is really separate, and it runs the CPU kernels of kinds that have a CUDA kernel.
 #![allow(unsafe_code)]
 
-use super::{Backend, Ended, Plane, Streams};
+use super::{Backend, Ended, Streams, plane};
 use crate::error::{Failure, guarded};
 use crate::memory::{Allocator, Direction, Reservation, Transfer};
 use crate::task::{Locals, Sites, Task};
@@ -76,8 +76,8 @@ impl Emulated {
         match pending {
             // SAFETY: the promise of whoever started the copy, which has not ended.
             Pending::Copy(transfer) => Ended::Copy(transfer.ticket, act(&|| unsafe { copy(&transfer) })),
-            // SAFETY: the promise of whoever launched the kernel, which has not ended.
             Pending::Kernel(stream, launch) => {
+                // SAFETY: the promise of whoever launched the kernel, which has not ended.
                 Ended::Kernel(stream, act(&|| unsafe { self.run(&launch.0, &launch.1) }))
             }
             Pending::Done(ended) => ended,
@@ -100,7 +100,7 @@ impl Emulated {
 /// # Safety
 /// As for [`Backend::copy`].
 unsafe fn copy(transfer: &Transfer) -> Result<(), Failure> {
-    let plane = Plane::of(transfer);
+    let plane = plane(transfer);
     for run in 0..plane.runs {
         // SAFETY: the caller's promise; each run is inside the box at both ends.
         unsafe {

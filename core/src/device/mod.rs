@@ -1,32 +1,18 @@
 //! The back ends of a GPU's driver. Each starts copies and kernels without blocking, and says when they have ended.
 
 mod emulated;
+mod gpu;
+mod hardware;
+mod staging;
 
 pub(crate) use emulated::{Emulated, Operation, Timeline};
+pub(crate) use gpu::Gpu;
 
+use crate::cuda::Plane;
 use crate::data::Strided;
 use crate::error::Failure;
 use crate::memory::{Allocator, Reservation, Ticket, Transfer};
 use crate::task::Task;
-
-/// A GPU that a rank may use.
-#[derive(Clone, Debug)]
-pub(crate) struct Gpu {
-    pub name: String,
-    /// The most that this rank may take of its memory.
-    pub bytes: u64,
-}
-
-impl Gpu {
-    pub fn emulated(count: usize) -> Vec<Self> {
-        vec![Self { name: "emulated GPU".into(), bytes: u64::MAX }; count]
-    }
-
-    /// A back end that runs in real time. It stays on the thread that makes it.
-    pub fn backend(&self) -> Box<dyn Backend> {
-        Box::new(Emulated::new(None, true))
-    }
-}
 
 /// How many kernels a device takes at once. The urgent streams come after the others.
 #[derive(Clone, Copy)]
@@ -41,7 +27,6 @@ pub(crate) enum Ended {
     /// The kernel on this stream.
     Kernel(usize, Result<(), Failure>),
     /// The kernel on this stream cannot run on this machine, for this reason, and has changed nothing.
-    #[allow(dead_code)]
     Unavailable(usize, Failure),
 }
 
@@ -66,27 +51,12 @@ pub(crate) trait Backend: Allocator {
     fn poll(&mut self, ended: &mut Vec<Ended>);
 }
 
-/// The two ends of a copy, as runs of adjacent bytes.
-#[derive(Clone, Copy)]
-struct Plane {
-    host: *mut u8,
-    device: *mut u8,
-    /// The bytes from one run to the next.
-    host_pitch: usize,
-    device_pitch: usize,
-    run_bytes: usize,
-    runs: usize,
-}
-
-impl Plane {
-    /// Allocates the block on the host if need be, which panics if memory is short.
-    fn of(Transfer { datum, region, on_device, .. }: &Transfer) -> Self {
-        let dense = datum.dense().expect("only dense blocks leave the host");
-        let (on_host, (rows, cols)) = (dense.locate(&datum.grid, region), region.dim());
-        let (run, runs) = if dense.is_row_major() { (cols, rows) } else { (rows, cols) };
-        let pitch =
-            |end: &Strided| end.element_bytes * if dense.is_row_major() { end.strides.0 } else { end.strides.1 };
-        let (host_pitch, device_pitch, run_bytes) = (pitch(&on_host), pitch(on_device), run * on_host.element_bytes);
-        Self { host: on_host.ptr, device: on_device.ptr, host_pitch, device_pitch, run_bytes, runs }
-    }
+/// The two ends of a transfer. It allocates the block on the host if need be, which panics if memory is short.
+fn plane(Transfer { datum, region, on_device, .. }: &Transfer) -> Plane {
+    let dense = datum.dense().expect("only dense blocks leave the host");
+    let (on_host, (rows, cols)) = (dense.locate(&datum.grid, region), region.dim());
+    let (run, runs) = if dense.is_row_major() { (cols, rows) } else { (rows, cols) };
+    let pitch = |end: &Strided| end.element_bytes * if dense.is_row_major() { end.strides.0 } else { end.strides.1 };
+    let (host_pitch, device_pitch, run_bytes) = (pitch(&on_host), pitch(on_device), run * on_host.element_bytes);
+    Plane { host: on_host.ptr, device: on_device.ptr, host_pitch, device_pitch, run_bytes, runs }
 }

@@ -27,8 +27,20 @@ pub(crate) struct Devices {
     /// The kinds whose CUDA kernels cannot run on this machine.
     pub(super) unavailable: Mutex<Vec<&'static str>>,
     pub kernels: AtomicU64,
-    /// On an emulated GPU, a test wants every task that it can take.
-    pub(super) is_test_bed: bool,
+    /// The tasks that only a slow measurement spoke against.
+    pub(super) doubts: AtomicU64,
+    pub(super) appetite: Appetite,
+}
+
+/// Which of the tasks that GPUs can take they get.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Appetite {
+    /// All, which is what a test wants of an emulated GPU.
+    Everything,
+    /// Those that they should end sooner than the cores.
+    WhatIsFaster,
+    /// The same, unless the whole program is shorter than a GPU's start-up.
+    LargePrograms,
 }
 
 /// How other threads see one GPU's driver.
@@ -76,7 +88,7 @@ pub(super) struct Lent {
 }
 
 impl Devices {
-    pub fn new(gpus: Vec<Gpu>, budget: Option<u64>, is_test_bed: bool) -> Option<Self> {
+    pub fn new(gpus: Vec<Gpu>, budget: Option<u64>, appetite: Appetite) -> Option<Self> {
         let budgets: Vec<_> = gpus.iter().map(|gpu| gpu.bytes.min(budget.unwrap_or(u64::MAX))).collect();
         let port = |(gpu, &budget): (Gpu, &u64)| Port {
             gpu,
@@ -94,7 +106,8 @@ impl Devices {
             lent_cost: 0.into(),
             unavailable: Mutex::default(),
             kernels: 0.into(),
-            is_test_bed,
+            doubts: 0.into(),
+            appetite,
         })
     }
 

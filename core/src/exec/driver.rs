@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::counters::Count;
-use super::devices::{Devices, Queue, QueueKey};
+use super::devices::{Devices, Queue, QueueKey, Waiting};
 use super::{Engine, Running, Worker};
 use crate::device::{Backend, Ended};
 use crate::error::{Error, Failure};
@@ -18,20 +18,28 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 /// How many tasks hold their blocks without running. Their data travels while other kernels run.
 const PREFETCH: usize = 4;
 
-/// How far into the queue a driver looks for tasks whose data it already has.
-const LOOKAHEAD: usize = 64;
+/// How far into the queue a driver looks for tasks whose data it already has, and for blocks to keep.
+const LOOKAHEAD: usize = 48;
+
+/// A launch that takes longer is loading code or making a handle, which each stream does anew.
+const SLOW_LAUNCH_SECONDS: f64 = 3e-3;
 
 /// A task that has reserved its blocks.
 struct Staged {
     node: Arc<Node>,
     blocks: Reservation,
     has_data: bool,
+    /// How long it is expected to take.
+    seconds: f64,
 }
 
 struct Launched {
     node: Arc<Node>,
     /// Its share of the device's time: kernels that overlap would otherwise all seem slow.
     seconds: f64,
+    estimate: f64,
+    /// Whether a slow launch has spoilt the measurement.
+    is_spoilt: bool,
     traced_start: u64,
 }
 
@@ -78,7 +86,6 @@ impl Driver {
         let arrivals = std::mem::take(&mut *devices.arrivals.lock());
         for node in arrivals {
             engine.place(devices, &mut self.worker, node);
-            self.hand_over(engine);
         }
         if !self.is_open && devices.backlog.load(Relaxed) > 0 {
             self.is_open = true;
@@ -89,9 +96,10 @@ impl Driver {
         self.is_unfinished = self.launch_one(engine);
         // What has just become ready may be more urgent than what the cores would be given.
         if !self.is_unfinished && devices.arrivals.lock().is_empty() {
-            engine.lend(devices, &mut self.worker);
+            let taken =
+                self.staged.iter().map(|staged| staged.seconds).chain(self.running().map(|it| it.estimate)).sum();
+            engine.lend(devices, &mut self.worker, taken);
         }
-        self.hand_over(engine);
         devices.ports[self.device].is_idle.store(self.is_idle(), Relaxed);
         true
     }
@@ -102,13 +110,6 @@ impl Driver {
 
     fn is_idle(&self) -> bool {
         self.staged.is_empty() && self.running().next().is_none()
-    }
-
-    /// A driver runs nothing on a core, so it keeps no task for itself.
-    fn hand_over(&mut self, engine: &Engine) {
-        if let Some(item) = self.worker.next.take() {
-            engine.enqueue(&self.worker, vec![item]);
-        }
     }
 
     /// Concludes what the device has ended. Returns whether there was anything.
@@ -127,7 +128,6 @@ impl Driver {
                 Ended::Kernel(stream, outcome) => self.end_kernel(engine, devices, stream, outcome),
                 Ended::Unavailable(stream, reason) => self.give_up(engine, devices, stream, &reason),
             }
-            self.hand_over(engine);
         }
         if has_failed {
             self.check_capacity(engine, devices);
@@ -175,10 +175,11 @@ impl Driver {
     }
 
     fn end_kernel(&mut self, engine: &Engine, devices: &Devices, stream: usize, outcome: Result<(), Failure>) {
-        let Launched { node, seconds, traced_start } = self.streams[stream].take().expect("a kernel ends once");
+        let Launched { node, seconds, is_spoilt, traced_start, .. } =
+            self.streams[stream].take().expect("a kernel ends once");
         let lane = Lane::Stream { gpu: self.device as u8, stream: stream as u8 };
         engine.trace(|tracer| tracer.ran(lane, &node.task, traced_start, tracer.now()));
-        if outcome.is_ok() {
+        if outcome.is_ok() && !is_spoilt {
             engine.models.record_kernel(&node.task, Processor::Gpu, seconds);
         }
         engine.counters.add(self.worker.lane, Count::Kernels, 1);
@@ -204,7 +205,6 @@ impl Driver {
     fn skip(&mut self, engine: &Engine, node: Arc<Node>, error: &Error) {
         engine.devices.iter().for_each(|devices| devices.coherence.lock().release(&node.task, self.device));
         engine.skip(&mut self.worker, node, error);
-        self.hand_over(engine);
     }
 
     fn place_again(&mut self, engine: &Engine, devices: &Devices, node: Arc<Node>) {
@@ -255,13 +255,17 @@ impl Driver {
             let is_ours = self.is_idle() || !coherence.belongs_elsewhere(&node.task, device);
             is_ours.then(|| coherence.missing_bytes(&node.task, location))
         });
+        if !absent.is_empty() && coherence.is_crowded(device) {
+            let soon: Vec<_> = queue.waiting.values().take(LOOKAHEAD).collect();
+            soon.into_iter().rev().for_each(|waiting| coherence.expect(&waiting.node.task, device));
+        }
         let mut full = None;
         for key in resident.into_iter().chain(absent) {
             match coherence.reserve(&queue.waiting[&key].node.task, device, &mut *self.backend) {
                 Ok(blocks) => {
-                    let node = devices.remove(&mut queue, &key).node;
+                    let Waiting { node, seconds, .. } = devices.remove(&mut queue, &key);
                     let has_data = coherence.acquire(&node.task, location, false).is_ok();
-                    self.staged.push(Staged { node, blocks, has_data });
+                    self.staged.push(Staged { node, blocks, has_data, seconds });
                 }
                 Err(refusal) => {
                     full = if let Refusal::Full(held) = refusal { Some(held) } else { None };
@@ -333,7 +337,7 @@ impl Driver {
 
     fn launch_one(&mut self, engine: &Engine) -> bool {
         let Some((at, stream)) = self.next_launch() else { return false };
-        let Staged { node, blocks, .. } = self.staged.remove(at);
+        let Staged { node, blocks, seconds: estimate, .. } = self.staged.remove(at);
         if let Some(error) = node.task.poisoned_input() {
             self.skip(engine, node, &error);
             return true;
@@ -344,7 +348,10 @@ impl Driver {
         let traced_start = engine.trace(Tracer::now);
         // SAFETY: the stream is free; the task is ready and has its data, and is released and finished only when it ends.
         unsafe { self.backend.launch(stream, &node.task, blocks) };
-        self.streams[stream] = Some(Launched { node, seconds: 0.0, traced_start });
+        self.streams[stream] = Some(Launched { node, seconds: 0.0, estimate, is_spoilt: false, traced_start });
+        if self.backend.now() - self.polled_at > SLOW_LAUNCH_SECONDS {
+            self.streams.iter_mut().flatten().for_each(|launched| launched.is_spoilt = true);
+        }
         true
     }
 }

@@ -16,7 +16,7 @@ mod threads;
 
 pub(crate) use counters::Count;
 pub(crate) use decide::Step;
-pub(crate) use devices::Devices;
+pub(crate) use devices::{Appetite, Devices};
 pub(crate) use driver::Driver;
 pub(crate) use engine::{Engine, Until, Worker};
 pub(crate) use run::Running;

@@ -1,6 +1,7 @@
 //! Choosing between a GPU and the cores, for a ready task that has a CUDA kernel.
 
-use super::devices::{Devices, Lent, Queue, QueueKey, Waiting};
+use super::counters::Count;
+use super::devices::{Appetite, Devices, Lent, Queue, QueueKey, Waiting};
 use super::exclusion::commutes;
 use super::queues::{Item, Stage};
 use super::{Engine, Worker};
@@ -20,6 +21,15 @@ const MOST_GPU_ADVANTAGE: f64 = 10.0;
 
 /// How many tasks at the end of the queue the cores consider.
 const TAIL: usize = 8;
+
+/// The last task of the queue waits this many times longer than those ahead of it take, since they release more.
+const OVERTAKING: f64 = 2.0;
+
+/// A GPU that was not asked for is started once the program has this much work for the cores. That takes far longer.
+const SECONDS_WORTH_A_START: f64 = 0.05;
+
+/// One in this many tasks that a slow measurement keeps from the GPU goes there anyway, in case it was passing.
+const SECOND_CHANCE: u64 = 16;
 
 /// Data that goes to a GPU is likely to serve this many tasks there. Charging it all to the first would keep it at home.
 const USES_PER_UPLOAD: f64 = 4.0;
@@ -64,11 +74,12 @@ impl Engine {
     }
 
     /// Moves tasks from the end of the GPUs' queue to cores that have room, if they would end sooner there.
-    pub(super) fn lend(&self, devices: &Devices, worker: &mut Worker) {
+    /// The GPU has already `taken` this many seconds of work.
+    pub(super) fn lend(&self, devices: &Devices, worker: &mut Worker, taken: f64) {
         loop {
             let mut queue = devices.queue.lock();
             queue.lent.retain(|lent| !lent.node.is_finished());
-            let loan = self.find_loan(devices, worker, &queue).map(|(key, decision, width)| {
+            let loan = self.find_loan(devices, worker, &queue, taken).map(|(key, decision, width)| {
                 let node = devices.remove(&mut queue, &key).node;
                 let core_seconds = self.models.kernel_seconds(&node.task, Cpu);
                 queue.lent.push(Lent { node: node.clone(), core_seconds, width });
@@ -90,6 +101,7 @@ impl Engine {
         devices: &Devices,
         worker: &mut Worker,
         queue: &Queue,
+        taken: f64,
     ) -> Option<(QueueKey, Result<Decision, Error>, f64)> {
         let mut tail = queue.waiting.iter().rev().take(TAIL);
         if let Some(random) = &mut worker.scramble {
@@ -113,7 +125,8 @@ impl Engine {
             let written = node.task.written().map(|access| access.datum.weight(&access.region)).sum();
             let (there, back) =
                 (self.transfer_seconds(&node.task, Cpu), self.models.copy_seconds(written, Direction::Up));
-            let is_sooner = |width: f64| wait.max(there) + core_seconds / width + back < ahead / gpus;
+            let is_sooner =
+                |width: f64| wait.max(there) + core_seconds / width + back < OVERTAKING * (taken + ahead / gpus);
             let width = self.width(&node.task, core_seconds);
             let decision = is_sooner(width).then(|| self.decision(node, false, false))?;
             match decision {
@@ -133,12 +146,23 @@ impl Engine {
         if let (Some(random), true) = (&mut worker.scramble, task.can.cpu) {
             return random.random_ratio(3, 4);
         }
-        if devices.is_test_bed || !task.can.cpu {
+        if devices.appetite == Appetite::Everything || !task.can.cpu {
             return true;
         }
+        if devices.appetite == Appetite::LargePrograms {
+            let cost = self.counters.sum(Count::CostEntered) as f64 / self.settings.workers as f64;
+            if self.models.rates().kernel_seconds(cost, Cpu) < SECONDS_WORTH_A_START {
+                return false;
+            }
+        }
         let core_seconds = self.models.kernel_seconds(task, Cpu);
-        let on_cores = self.transfer_seconds(task, Cpu) + core_seconds / self.width(task, core_seconds);
-        self.transfer_seconds(task, Gpu) / USES_PER_UPLOAD + self.models.kernel_seconds(task, Gpu) < on_cores
+        // The cores' backlog is taken to be of tasks like this one. The GPU's does not count, as cores can take from it.
+        let wait = core_seconds * self.backlog(Cpu) as f64 / self.settings.workers as f64;
+        let on_cores = self.transfer_seconds(task, Cpu) + wait + core_seconds / self.width(task, core_seconds);
+        let to_beat = on_cores - self.transfer_seconds(task, Gpu) / USES_PER_UPLOAD;
+        self.models.kernel_seconds(task, Gpu) < to_beat
+            || self.models.prior(task, Gpu) < to_beat
+                && devices.doubts.fetch_add(1, Relaxed).is_multiple_of(SECOND_CHANCE)
     }
 
     /// How long it would take to bring the inputs of `task` to the host, or to the GPU that lacks least of them.

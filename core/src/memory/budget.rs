@@ -108,6 +108,17 @@ impl<W> Coherence<W> {
         self.unpin(blocks_of(task).into_iter().map(|(key, _)| key), device);
     }
 
+    /// Puts off the eviction of blocks that a task will soon need.
+    pub fn expect(&mut self, task: &Task, device: usize) {
+        blocks_of(task).into_iter().for_each(|(key, _)| _ = self.touch(key, device));
+    }
+
+    /// Whether a device is nearly full.
+    pub fn is_crowded(&self, device: usize) -> bool {
+        let Memory { used, budget, .. } = self.memories[device];
+        used > budget - budget / CLEAN_AHEAD
+    }
+
     /// Frees the memory of the blocks that have left a device.
     pub fn give_back(&mut self, device: usize, to: &mut dyn Allocator) {
         self.memories[device].freed.drain(..).for_each(|elements| to.free(elements.ptr));

@@ -106,6 +106,10 @@ impl Models {
         self.learns
     }
 
+    pub fn rates(&self) -> &Rates {
+        &self.rates
+    }
+
     /// How long a task's kernel takes.
     pub fn kernel_seconds(&self, task: &Task, processor: Processor) -> f64 {
         self.prior(task, processor) * self.factor(self.kernel_key(task, processor), task.cost)
@@ -131,7 +135,8 @@ impl Models {
         }
     }
 
-    fn prior(&self, task: &Task, processor: Processor) -> f64 {
+    /// How long a kernel would take if nothing had been measured.
+    pub fn prior(&self, task: &Task, processor: Processor) -> f64 {
         /// A kind without a cost counts elements, each of which takes about as long as this many operations.
         const OPERATIONS_PER_ELEMENT: f64 = 50.0;
         let scale = if task.can.cost || !self.learns { 1.0 } else { OPERATIONS_PER_ELEMENT };

@@ -3,22 +3,42 @@
 use super::Processor::{Cpu, Gpu};
 use super::{Decision, Offer};
 
-/// Below this, a task's children would be too short to pay for themselves.
+/// Kernels lose speed as they shrink, so the weaker the reason to split a task, the longer it has to be.
+/// This is the least, for when workers are idle.
 pub(crate) const LEAST_SECONDS_TO_SPLIT: f64 = 100e-6;
+/// For a task that would keep the others waiting at the end.
+const LEAST_SECONDS_IF_LONG: f64 = 300e-6;
+/// For a task that is not ready, whose children could start on the first pieces of its inputs.
+const LEAST_SECONDS_IF_EARLY: f64 = 800e-6;
+/// For when all workers are busy, and too few tasks wait for them.
+const LEAST_SECONDS_IF_BUSY: f64 = 3e-3;
 
 /// A GPU is no faster on a task that costs more, and copies overlap kernels only if there are several.
 const MOST_COST_ON_A_GPU: f64 = 4e10;
 
 pub(super) fn decide(offer: &Offer) -> Decision {
-    let splits = if offer.can_run_on(Gpu) { offer.cost() > MOST_COST_ON_A_GPU } else { splits_for_cores(offer) };
+    let splits = match offer.can_run_on(Gpu) {
+        true => offer.cost() > MOST_COST_ON_A_GPU,
+        false => least_seconds(offer).is_some_and(|least| offer.seconds(Cpu) > least),
+    };
     if splits { Decision::Split } else { Decision::Whole }
 }
 
-fn splits_for_cores(offer: &Offer) -> bool {
-    let workers = offer.workers(Cpu);
-    let is_alone = workers == 1 && offer.ranks() == 1;
-    let starves = offer.backlog(Cpu) + usize::from(offer.is_ready()) < workers;
-    let is_long = workers > 1 && offer.cost() * (8 * workers) as f64 > offer.horizon();
-    let least = if offer.is_ready() { LEAST_SECONDS_TO_SPLIT } else { 8.0 * LEAST_SECONDS_TO_SPLIT };
-    !is_alone && (starves || is_long) && offer.seconds(Cpu) > least
+/// How long a task for the cores has to be, if there is any reason to split it.
+fn least_seconds(offer: &Offer) -> Option<f64> {
+    let (workers, backlog) = (offer.workers(Cpu), offer.backlog(Cpu));
+    // The more workers, the more of the end is a chain of tasks rather than a heap.
+    let tasks_per_worker = workers.min(8);
+    let least = if workers == 1 && offer.ranks() == 1 {
+        return None;
+    } else if backlog < offer.idle(Cpu) {
+        LEAST_SECONDS_TO_SPLIT
+    } else if workers > 1 && offer.cost() * (tasks_per_worker * workers) as f64 > offer.horizon() {
+        LEAST_SECONDS_IF_LONG
+    } else if backlog + usize::from(offer.is_ready()) < workers {
+        LEAST_SECONDS_IF_BUSY
+    } else {
+        return None;
+    };
+    Some(if offer.is_ready() { least } else { least.max(LEAST_SECONDS_IF_EARLY) })
 }

@@ -3,9 +3,11 @@
 
 use super::Runtime;
 use super::program::{Program, Turn};
+use crate::cuda::Context;
 use crate::data::{DatumId, DatumState, DenseStore, Grid, Owners, Store};
 use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, guarded};
+use crate::exec::Devices;
 use crate::plan::TopLevel;
 use crate::region::Region;
 use crate::task::mode::{Mode, Use};
@@ -150,6 +152,25 @@ impl Runtime {
             D::fill(&mut owned, Region::new(rows, cols), &packed)?;
         }
         Ok(owned)
+    }
+
+    /// Waits for the tasks that write `part`, and pins the host memory of its blocks until they are freed.
+    ///
+    /// A GPU copies pinned memory directly, and other memory with the help of several threads. Pinning takes about as
+    /// long as one such round trip, so it pays for data that travels often. An array that a matrix runs in is pinned
+    /// whole. Without a real GPU this only waits. Every rank makes the call.
+    #[track_caller]
+    pub fn pin<D: Datum>(&self, part: impl IntoArgs<In<D>>) -> Result<()> {
+        let access = self.access(part.into_args().claim(Form::Pieces));
+        let (mut turn, datum) = (self.program.hold("pin", &access)?, &access.datum);
+        let ordinal = self.program.engine.devices.iter().flat_map(Devices::gpus).find_map(|gpu| gpu.ordinal);
+        let pin = |(ordinal, dense): (usize, &DenseStore)| {
+            let context = Context::retain(ordinal)?;
+            // SAFETY: the blocks are this rank's own, which only a drop of the datum frees, and none is possible in this turn.
+            self.program.own_pieces(&access).try_for_each(|piece| unsafe { dense.pin(&datum.grid, &piece, &context) })
+        };
+        let failure = ordinal.zip(datum.dense()).and_then(|target| guarded(|| pin(target)).err());
+        turn.agree_on_error(failure.map(|failure| Error::new(format!("cannot pin {access:?}: {failure}"))))
     }
 
     /// Waits for the tasks on `part`, and calls `visit` on each of its pieces that this rank owns, on this thread.

@@ -3,7 +3,7 @@
 use super::builder::{Builder, or_variable};
 use crate::device::Gpu;
 use crate::error::{Error, Result};
-use crate::exec::Devices;
+use crate::exec::{Appetite, Devices};
 use crate::model::{Cache, Models, Rates};
 use crate::topology::Topology;
 use std::path::PathBuf;
@@ -56,7 +56,8 @@ impl Builder {
     pub(crate) fn simulated_processors(&self, rates: Rates, is_hostile: bool) -> Processors {
         let GpuOptions { count, emulated, budget, .. } = self.gpus;
         let gpus = Gpu::emulated(count.or(emulated).unwrap_or(0));
-        Processors { devices: Devices::new(gpus, budget, is_hostile), models: Models::fixed(rates) }
+        let appetite = if is_hostile { Appetite::Everything } else { Appetite::WhatIsFaster };
+        Processors { devices: Devices::new(gpus, budget, appetite), models: Models::fixed(rates) }
     }
 }
 
@@ -78,12 +79,16 @@ impl GpuOptions {
 
     /// The GPUs of this rank, or why it cannot have those that were asked for.
     pub fn find(&self, topology: &Topology) -> Result<Vec<Gpu>> {
-        let found = Gpu::emulated(self.emulated.unwrap_or(0));
-        match self.count {
-            Some(count) if count > found.len() => {
-                Err(Error::new(format!("gpus is {count}, but {} has {}", topology.host, found.len())))
-            }
-            count => Ok(found.into_iter().take(count.unwrap_or(MAX_GPUS)).collect()),
+        let found = match (self.count, self.emulated) {
+            (Some(0), _) => Ok(Vec::new()),
+            (count, Some(emulated)) => Ok(Gpu::emulated(emulated.min(count.unwrap_or(emulated)))),
+            (count, None) => Gpu::find(topology, count),
+        };
+        let refuse = |count, has: String| Err(Error::new(format!("gpus is {count}, but {} has {has}", topology.host)));
+        match (self.count, found) {
+            (Some(count), Ok(found)) if found.len() < count => refuse(count, found.len().to_string()),
+            (Some(count), Err(reason)) => refuse(count, format!("none: {reason}")),
+            (_, found) => Ok(found.unwrap_or_default()),
         }
     }
 
@@ -94,6 +99,11 @@ impl GpuOptions {
             None => Cache::of_host(&topology.host),
         };
         let models = Models::learning(cache, gpus.first().map_or("", |gpu| &gpu.name));
-        Processors { devices: Devices::new(gpus, self.budget, self.emulated.is_some()), models }
+        let appetite = match (self.emulated, self.count) {
+            (Some(_), _) => Appetite::Everything,
+            (None, Some(_)) => Appetite::WhatIsFaster,
+            (None, None) => Appetite::LargePrograms,
+        };
+        Processors { devices: Devices::new(gpus, self.budget, appetite), models }
     }
 }

@@ -1,5 +1,7 @@
 //! What a kernel gets besides its views.
 
+use super::Stream;
+use crate::error::Failure;
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -67,13 +69,7 @@ impl<'a, A> Cpu<'a, A> {
     }
 }
 
-/// The stream that a CUDA kernel enqueues on.
-pub(crate) struct Stream {
-    pub raw: *mut c_void,
-    pub locals: Locals,
-}
-
-/// The context of a CUDA kernel, which only enqueues work on its stream.
+/// The context of a CUDA kernel, which only enqueues work on its stream. The GPU's primary context is current.
 pub struct Cuda<'a, A> {
     pub(super) args: &'a A,
     pub(super) stream: &'a Stream,
@@ -91,11 +87,48 @@ impl<'a, A> Cuda<'a, A> {
 
     /// The `CUstream`.
     pub fn stream(&self) -> *mut c_void {
-        self.stream.raw
+        self.stream.raw.as_ptr()
     }
 
     /// This stream's own `T`, as its last kernel left it: a cuBLAS handle, say.
     pub fn local<T: Default + Send + 'static>(&self) -> Local<'a, T> {
         self.stream.locals.borrow()
+    }
+
+    /// Device memory for `len` values, with unspecified contents, for this task's work on the stream.
+    pub fn scratch<T>(&self, len: usize) -> Result<*mut T, Failure> {
+        Ok(self.stream.scratch(len.saturating_mul(size_of::<T>()))?.cast())
+    }
+
+    /// Runs `check` once the stream has done all of this task's work without error. Its failure is the task's.
+    pub fn then(&self, check: impl FnOnce() -> Result<(), Failure> + 'static) {
+        self.stream.checks.borrow_mut().push(Box::new(check));
+    }
+
+    /// Enqueues a copy of `len` values that lie `stride` values apart, and [`then`](Self::then) gives them to `check`.
+    ///
+    /// # Safety
+    /// The values are in device memory that this task may read: a view, or scratch that it has written.
+    #[allow(unsafe_code)]
+    pub unsafe fn read_back<T: bytemuck::Pod>(
+        &self,
+        first: *const T,
+        len: usize,
+        stride: usize,
+        check: impl FnOnce(&[T]) -> Result<(), Failure> + 'static,
+    ) -> Result<(), Failure> {
+        // SAFETY: the caller's promise.
+        let copy =
+            unsafe { self.stream.download(first.cast_mut().cast(), [size_of::<T>(), stride * size_of::<T>(), len]) }?;
+        // SAFETY: checks run after the copy has ended and before its buffer, which is aligned to a page, is used again.
+        self.then(move || check(unsafe { std::slice::from_raw_parts(copy.cast(), len) }));
+        Ok(())
+    }
+
+    /// The failure to return, before writing anything, if this kernel cannot run on this machine: a library is missing,
+    /// say. The runtime warns once, and runs the tasks of this kind on cores.
+    pub fn unavailable(&self, reason: impl std::fmt::Display) -> Failure {
+        self.stream.is_unavailable.set(true);
+        Failure::new(reason)
     }
 }

@@ -1,8 +1,7 @@
 //! A user's code with its arguments, behind one interface whatever their type.
 #![allow(unsafe_code)]
 
-use super::context::Stream;
-use super::{Args, Cpu, Cuda, Kind, Locals, Sites, Split};
+use super::{Args, Cpu, Cuda, Kind, Locals, Sites, Split, Stream};
 use crate::error::Failure;
 use parking_lot::Mutex;
 
@@ -45,7 +44,6 @@ pub(crate) trait Job: Send + Sync {
 
     /// # Safety
     /// `sites` are those of this job's parts, on the stream's device, and the task graph has granted them.
-    #[allow(dead_code)]
     unsafe fn run_cuda(&self, _sites: Sites, _stream: &Stream) -> Result<(), Failure> {
         Err(no_kernel("CUDA"))
     }

@@ -12,6 +12,7 @@ mod record;
 mod reduce;
 mod scope;
 mod snapshot;
+mod stream;
 mod views;
 mod wrappers;
 
@@ -33,3 +34,4 @@ pub(crate) use job::{Abilities, Job};
 pub(crate) use record::{Access, Message, Place, Task, Work};
 pub(crate) use scope::Sink;
 pub(crate) use snapshot::Snapshot;
+pub(crate) use stream::Stream;

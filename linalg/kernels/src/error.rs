@@ -13,6 +13,13 @@ pub struct NotPositiveDefinite {
     pub pivot: f64,
 }
 
+impl NotPositiveDefinite {
+    /// The error for `pivot` in `row`.
+    pub fn new(row: usize, pivot: f64) -> Self {
+        Self { row, pivot }
+    }
+}
+
 /// A factorization met a pivot that is zero, infinite or NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error(

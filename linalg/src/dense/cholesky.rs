@@ -6,7 +6,7 @@ use froth_partition::Matrix;
 use num_traits::One;
 
 use super::cut::{Dimension, halve};
-use super::{condition, flops, herk, reduce, trsm};
+use super::{condition, cuda, flops, herk, reduce, trsm};
 use crate::{Diagonal, Op, Scalar, Side, Triangle};
 
 /// Submits the factorization of a Hermitian positive definite `A` in place: its lower triangle becomes `L`.
@@ -28,6 +28,7 @@ fn potrf_kind<T: Scalar>() -> &'static Potrf<T> {
         Potrf::<T>::new("potrf")
             .cost(|a| flops::<T>(1.0 / 3.0, [a.nrows(); 3]))
             .cpu(|cx, a| kernels::potrf(a, cx.args().rows().start).map_err(Failure::typed))
+            .cuda(|gpu, a| cuda::potrf(gpu, a, gpu.args().rows().start))
             .split(|s, a| {
                 let Some([halves]) = halve(s, [Dimension::diagonal(a.input())]) else { return };
                 let (cut, one) = (halves[0].end, T::Real::one());

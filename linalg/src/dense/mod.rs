@@ -19,6 +19,7 @@
 
 mod cholesky;
 mod condition;
+mod cuda;
 mod cut;
 mod fill;
 mod layout;

@@ -8,7 +8,7 @@ use froth_partition::Matrix;
 use num_traits::One;
 
 use super::cut::{Dimension, halve};
-use super::flops;
+use super::{cuda, flops};
 use crate::{Op, Scalar, Triangle};
 
 /// Submits `C = alpha op_a(A) op_b(B) + beta C`. With `beta` zero, what `C` holds does not matter.
@@ -102,6 +102,7 @@ fn gemm_kind<T: Scalar>() -> &'static GemmKind<T> {
                 kernels::gemm(how.alpha, how.op_a, a, how.op_b, b, how.beta, c);
                 Ok(())
             })
+            .cuda(|gpu, (how, a, b, c)| cuda::gemm(gpu, how, a, b, c))
             .split(|s, (how, a, b, c)| {
                 if c.is_empty() {
                     return;
@@ -143,6 +144,7 @@ fn herk_kind<T: Scalar>() -> &'static HerkKind<T> {
                 kernels::herk(how.triangle, how.op, how.alpha, a, how.beta, c);
                 Ok(())
             })
+            .cuda(|gpu, (how, a, c)| cuda::herk(gpu, how, a, c))
             .split(|s, (how, a, c)| {
                 if c.is_empty() {
                     return;

@@ -7,8 +7,8 @@ use froth_kernels as kernels;
 use froth_partition::Matrix;
 
 use super::cut::{Dimension, halve};
-use super::flops;
 use super::product::{Gemm, beside_larger, window};
+use super::{cuda, flops};
 use crate::{Diagonal, Op, Scalar, Side, Triangle};
 
 /// Submits `B = op(A)⁻¹ B` (on the left) or `B = B op(A)⁻¹` (on the right), for a triangular `A`.
@@ -59,6 +59,7 @@ fn trsm_kind<T: Scalar>() -> &'static TrsmKind<T> {
                 kernels::trsm(how.side, how.triangle, how.op, how.diagonal, a, b);
                 Ok(())
             })
+            .cuda(|gpu, (how, a, b)| cuda::trsm(gpu, how, a, b))
             .split(|s, (how, a, b)| {
                 if b.is_empty() {
                     return;
