@@ -130,7 +130,7 @@ fn the_window_holds_on_a_rank_that_only_frees_temporaries() {
 #[test]
 fn the_live_graph_does_not_grow_with_the_length_of_a_loop() {
     const ROUNDS: usize = 30;
-    for_programs(Features { calls: false, commutes: false, ..EVERYTHING }, 60, |program| {
+    for_programs(Features { calls: false, commutes: false, rounds: 0, ..EVERYTHING }, 60, |program| {
         let stats = |program: &Program| {
             program.simulation().run(|rt| (program.run(rt), rt.stats().unwrap()).1).unwrap().results[0]
         };

@@ -56,6 +56,12 @@ fn long_programs_have_sequential_meaning() {
     for_programs(Features { scale: 6, ranks: 1..=1, failures: false, calls: false, ..EVERYTHING }, 750, Program::check);
 }
 
+/// Long enough for the nodes of replayed rounds to be used again.
+#[test]
+fn replayed_loops_have_sequential_meaning() {
+    for_programs(Features { rounds: 250, ..EVERYTHING }, 60, Program::check);
+}
+
 #[test]
 fn real_threads_have_sequential_meaning() {
     for_programs(Features { ranks: 1..=3, ..EVERYTHING }, 20, |program| {
@@ -80,7 +86,7 @@ fn mpi_ranks_have_sequential_meaning() {
 /// Whichever bubbles they split, which the kernels that ran tell.
 #[test]
 fn the_built_in_policies_have_sequential_meaning() {
-    for_programs(Features { failures: false, ..EVERYTHING }, 10, |program| {
+    for_programs(Features { failures: false, rounds: 0, ..EVERYTHING }, 10, |program| {
         let policy =
             [Policy::Auto, Policy::Whole, Policy::Size(2), Policy::Depth(1)][program.settings.seed as usize % 4];
         let simulation = program.simulation().settings(program.builder().split_policy(policy));
@@ -117,6 +123,7 @@ fn there_are_no_false_edges() {
         objects: false,
         calls: false,
         gpus: false,
+        rounds: 0,
         scale: 1,
     };
     let check = |program: &Program| {

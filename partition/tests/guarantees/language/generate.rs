@@ -25,12 +25,22 @@ pub struct Features {
     /// Fetches, visits, drops and waits between the submissions.
     pub calls: bool,
     pub gpus: bool,
+    /// The most rounds of a recorded loop; 0 for no loops.
+    pub rounds: usize,
     /// Multiplies the sides of data, and the steps by its cube.
     pub scale: usize,
 }
 
-pub const EVERYTHING: Features =
-    Features { ranks: 1..=6, failures: true, commutes: true, objects: true, calls: true, gpus: true, scale: 1 };
+pub const EVERYTHING: Features = Features {
+    ranks: 1..=6,
+    failures: true,
+    commutes: true,
+    objects: true,
+    calls: true,
+    gpus: true,
+    rounds: 6,
+    scale: 1,
+};
 
 pub fn programs(features: Features) -> impl Strategy<Value = Program> {
     (any::<u64>(), vec(any::<u8>(), 96), vec(vec(any::<u8>(), 160), 1..=10 * features.scale.pow(3)))
@@ -116,6 +126,11 @@ impl Generator {
     fn step(&mut self, tape: Vec<u8>) -> Step {
         self.tape = tape.into_iter();
         let held: Vec<_> = self.data.iter().enumerate().map(|(at, datum)| (datum.whole(at), Mode::ReadWrite)).collect();
+        let rounds = self.features.rounds;
+        if rounds > 0 && self.one_in(if rounds > EVERYTHING.rounds { 3 } else { 16 }) {
+            let (rounds, tasks) = (self.below(rounds + 1), 1 + self.below(4));
+            return Step::Repeat((0..tasks).map(|_| self.task(&held, 1)).collect(), rounds);
+        }
         if !(self.features.calls && self.one_in(7)) {
             return Step::Submit(self.task(&held, 0));
         }

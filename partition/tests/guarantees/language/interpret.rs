@@ -320,10 +320,14 @@ impl Program {
         let words = |blobs: Vec<Blob>| blobs.iter().map(word).collect();
         for step in &self.steps {
             let handle = |part: &Part| data[part.datum].handle().narrowed(part);
+            let submit = |task: &Arc<Task>, scope: &Scope| {
+                let data = data.iter().map(Registered::handle).collect();
+                Call { task: task.clone(), data, kernels: kernels.clone() }.submit(scope);
+            };
             match step {
-                Step::Submit(task) => {
-                    let data = data.iter().map(Registered::handle).collect();
-                    Call { task: task.clone(), data, kernels: kernels.clone() }.submit(rt);
+                Step::Submit(task) => submit(task, rt),
+                Step::Repeat(body, rounds) => {
+                    rt.record_loop(|scope| body.iter().for_each(|task| submit(task, scope))).repeat(*rounds)
                 }
                 Step::Fetch(part) => answers.push(match handle(part) {
                     Handle::Dense(dense, height) => rt.fetch(dense).map(|array| dense_cells(part, height, array)),

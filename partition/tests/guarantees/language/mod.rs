@@ -68,6 +68,8 @@ pub enum Owners {
 #[derive(Clone)]
 pub enum Step {
     Submit(Arc<Task>),
+    /// A recorded loop, and its rounds.
+    Repeat(Vec<Arc<Task>>, usize),
     Fetch(Part),
     /// The program itself writes the part, on its owners.
     Visit(Part, Mode),
@@ -176,7 +178,11 @@ impl Program {
     }
 
     pub fn submissions(&self) -> impl Iterator<Item = &Arc<Task>> {
-        self.steps.iter().filter_map(|step| if let Step::Submit(task) = step { Some(task) } else { None })
+        self.steps.iter().flat_map(|step| match step {
+            Step::Submit(task) => std::slice::from_ref(task),
+            Step::Repeat(body, _) => body,
+            _ => &[],
+        })
     }
 
     /// The same program, with `change` applied to each split body and its task's `id`.
@@ -189,8 +195,10 @@ impl Program {
         }
         let mut changed = self.clone();
         for step in &mut changed.steps {
-            if let Step::Submit(task) = step {
-                apply(task, &mut change);
+            match step {
+                Step::Submit(task) => apply(task, &mut change),
+                Step::Repeat(body, _) => body.iter_mut().for_each(|task| apply(task, &mut change)),
+                _ => {}
             }
         }
         changed

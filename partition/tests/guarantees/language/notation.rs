@@ -137,6 +137,10 @@ impl fmt::Debug for Program {
         self.data.iter().enumerate().try_for_each(|(at, datum)| writeln!(f, "{:?} {datum:?}", datum.whole(at)))?;
         self.steps.iter().try_for_each(|step| match step {
             Step::Submit(task) => write_task(task, 0, f),
+            Step::Repeat(body, rounds) => {
+                writeln!(f, "{rounds} times")?;
+                body.iter().try_for_each(|task| write_task(task, 1, f))
+            }
             Step::Fetch(part) => writeln!(f, "fetch {part:?}"),
             Step::Visit(part, mode) => writeln!(f, "visit {part:?} {mode:?}"),
             Step::Renew(at) => writeln!(f, "renew datum {at}"),

@@ -4,8 +4,8 @@ use super::{Arg, Body, Datum, Ending, Form, Mode, Observed, Part, Program, Step,
 use froth_core::Decision;
 use ndarray::Array2;
 
-/// A task that failed, and its rank.
-type Cause = (usize, usize);
+/// When a task failed, counting the tasks that came before; and the task and its rank.
+type Cause = (usize, (usize, usize));
 
 struct Values {
     datum: Datum,
@@ -25,6 +25,7 @@ struct Oracle<'a> {
     data: Vec<Values>,
     ranks: Vec<Observed>,
     earliest: Option<Cause>,
+    tasks: usize,
     splits: &'a dyn Fn(&Task, &Body) -> bool,
 }
 
@@ -41,6 +42,7 @@ pub fn expected_if(program: &Program, splits: &dyn Fn(&Task, &Body) -> bool) -> 
         data: (0..program.data.len()).map(fresh).collect(),
         ranks: vec![Observed::default(); program.settings.ranks],
         earliest: None,
+        tasks: 0,
         splits,
     };
     let ending = program.data.iter().enumerate().map(|(at, datum)| Step::Fetch(datum.whole(at)));
@@ -48,6 +50,10 @@ pub fn expected_if(program: &Program, splits: &dyn Fn(&Task, &Body) -> bool) -> 
         let answer = match step {
             Step::Submit(task) => {
                 oracle.task(&task, Level::Shared(0, &[]));
+                continue;
+            }
+            Step::Repeat(body, rounds) => {
+                (0..rounds).flat_map(|_| &body).for_each(|task| oracle.task(task, Level::Shared(0, &[])));
                 continue;
             }
             Step::Renew(at) => {
@@ -58,8 +64,9 @@ pub fn expected_if(program: &Program, splits: &dyn Fn(&Task, &Body) -> bool) -> 
             Step::Visit(part, mode) => oracle.visit(&part, mode),
             Step::Wait => oracle.earliest.take().map_or(Ok(Vec::new()), Err),
         };
-        oracle.ranks.iter_mut().for_each(|rank| rank.answers.push(answer.clone()));
+        oracle.ranks.iter_mut().for_each(|rank| rank.answers.push(answer.clone().map_err(|(_, task)| task)));
     }
+    oracle.ranks.iter_mut().for_each(|rank| rank.kernels.sort_unstable());
     oracle.ranks
 }
 
@@ -98,6 +105,7 @@ impl Oracle<'_> {
     }
 
     fn task(&mut self, task: &Task, level: Level) {
+        self.tasks += 1;
         let parts = || task.args.iter().filter(|arg| !arg.part.is_empty());
         let (rank, is_shared) = match level {
             Level::Owned(rank) => (rank, false),
@@ -116,7 +124,7 @@ impl Oracle<'_> {
             let peeked = || task.args.iter().filter(|arg| arg.form == Form::Peek).map(|arg| &arg.part);
             match (self.cause(peeked()), body.ending) {
                 (Some(cause), _) => return self.fail(task, cause),
-                (None, Ending::Panics) => return self.fail(task, (task.id, rank)),
+                (None, Ending::Panics) => return self.fail(task, (self.tasks, (task.id, rank))),
                 (None, Ending::Refuses) => {}
                 (None, Ending::Succeeds) => {
                     let children = body.children_after_peeking(peeked().flat_map(|part| self.read(part)));
@@ -166,7 +174,7 @@ impl Oracle<'_> {
         let mut cells: Vec<_> = task.args.iter().map(|arg| self.read(&arg.part)).collect();
         self.ranks[rank].kernels.push((task.id, task.compute(&mut cells)));
         if task.kernel != Some(Ending::Succeeds) {
-            return self.fail(task, (task.id, rank));
+            return self.fail(task, (self.tasks, (task.id, rank)));
         }
         for (arg, cells) in task.args.iter().zip(cells).filter(|(arg, _)| arg.writes()) {
             self.write(&arg.part, cells.into_iter().map(Ok));
