@@ -6,6 +6,8 @@ mod block_cyclic;
 mod copy;
 mod halo;
 mod matrix;
+#[cfg(doctest)]
+mod misuse;
 mod objects;
 mod operators;
 mod placement;

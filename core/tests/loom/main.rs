@@ -1,0 +1,32 @@
+//! The graph and the sleep protocol under loom, which tries the interleavings and the stale reads that the memory model
+//! allows. It compiles their real source files, against loom's primitives and a task that has only what they use.
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/graph/mod.rs"]
+mod graph;
+#[allow(dead_code)]
+#[path = "../../src/region.rs"]
+mod region;
+#[allow(dead_code)]
+#[path = "../../src/exec/sleep.rs"]
+mod sleep;
+
+mod questions;
+mod sleeping;
+mod sync;
+mod task;
+
+mod data {
+    pub type DatumId = u8;
+}
+
+mod error {
+    pub type Error = ();
+}
+
+/// Explores every schedule in which threads are preempted at most this often, or as `LOOM_MAX_PREEMPTIONS` says.
+fn model(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.check(test);
+}
