@@ -24,7 +24,7 @@ macro_rules! refused {
     };
 }
 
-refused!(WritingThroughIn, "E0599":
+refused!(WritingThroughIn, "E0596":
     "rt.spawn(a.part()" ["" or ".input()"] ", |_, mut view| Ok(view.fill(1.0)));");
 
 refused!(WritingChildOfIn, "E0277":

@@ -47,6 +47,8 @@ fn a_copy_is_used_again() {
 #[test]
 fn a_pruned_bubble_cuts_the_copies_at_both_ends() {
     placed("(R:A.r0 RW:B), (RW:A){}, (R:A.r0 RW:B)", "A.r1@1 B@2").sends(2, 16);
+    // A message that only the sender planned shows when the next one has the wrong number.
+    placed("(R:A.r0 RW:B), (RW:A){}, (R:A.r0 RW:B), (R:C RW:B)", "A.r1@1 B@2").sends(3, 32);
 }
 
 #[test]
