@@ -7,7 +7,7 @@ mod graph;
 #[allow(dead_code)]
 #[path = "../../src/region.rs"]
 mod region;
-#[allow(dead_code)]
+#[allow(dead_code, clippy::let_unit_value)]
 #[path = "../../src/exec/sleep.rs"]
 mod sleep;
 
@@ -21,7 +21,7 @@ mod data {
 }
 
 mod error {
-    pub type Error = ();
+    pub type Error = String;
 }
 
 /// Explores every schedule in which threads are preempted at most this often, or as `LOOM_MAX_PREEMPTIONS` says.

@@ -73,16 +73,17 @@ fn overlapping_arguments_are_refused_by_name() {
     case("(R:A RW:A.r0)").check();
 }
 
-/// Each round multiplies the paths from the last reader to the first writer. Without shared answers it would never end.
+/// A question passes each commuting bubble on its way to the round before, so without shared answers its paths multiply.
 #[test]
 fn a_question_through_128_rounds_of_bubbles_is_answered_once_per_bubble() {
-    let round = "(RW:A){(RW:A.r0)}, (R:A){(R:A.r0)}, (R:A){(R:A.r0)}, ".repeat(128);
-    let program = Program::parse(&format!("(W:A.r1), {round}(R:A.r1), (W:A.r1)"), "");
-    for seed in 0..SEEDS / 8 {
-        let mut program = program.clone();
-        program.settings.seed = seed;
-        let meanwhile = crate::hold::hold(&program, 0);
-        assert_eq!((meanwhile.split.len(), meanwhile.started.len()), (3 * 128, 1 + 3 * 128));
+    for mode in ["R", "C"] {
+        let round = "(RW:A){(RW:A.r0)}, (M:A){(M:A.r0)}, (M:A){(M:A.r0)}, ".replace('M', mode).repeat(128);
+        let mut program = Program::parse(&format!("(W:A.r1), {round}(R:A.r1), (W:A.r1)"), "");
+        for seed in 0..SEEDS / 8 {
+            program.settings.seed = seed;
+            let meanwhile = crate::hold::hold(&program, 0);
+            assert_eq!((meanwhile.split.len(), meanwhile.started.len()), (3 * 128, 1 + 3 * 128));
+        }
     }
 }
 
