@@ -10,6 +10,7 @@ mod fuzz;
 mod gp;
 mod iterative;
 mod launcher;
+mod hmat;
 mod matrix_files;
 mod solve;
 mod support;

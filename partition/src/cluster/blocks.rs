@@ -13,7 +13,8 @@ pub struct Admissibility {
 }
 
 impl Admissibility {
-    /// Admits disjoint boxes whose smaller diameter is at most `eta` times their distance.
+    /// Admits disjoint boxes whose smaller diameter is at most `eta` times their distance, and two clusters that
+    /// each hold copies of one point.
     pub fn standard(eta: f64) -> Admissibility {
         Admissibility { eta, first_level: 0 }
     }
@@ -26,7 +27,9 @@ impl Admissibility {
     fn admits(&self, tree: &ClusterTree, rows: Cluster, columns: Cluster) -> bool {
         let (a, b) = (tree.bounds(rows), tree.bounds(columns));
         let (diameter, distance) = (a.squared_diameter().min(b.squared_diameter()), a.squared_distance(b));
-        rows.level() >= self.first_level && distance > 0.0 && diameter <= self.eta * self.eta * distance
+        let is_one_point = rows != columns && a.squared_diameter() + b.squared_diameter() == 0.0;
+        let is_far = distance > 0.0 && diameter <= self.eta * self.eta * distance;
+        rows.level() >= self.first_level && (is_far || is_one_point)
     }
 }
 

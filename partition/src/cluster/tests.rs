@@ -28,10 +28,12 @@ proptest! {
         for (number, leaf) in root.leaf_blocks().enumerate() {
             prop_assert_eq!(leaf.leaves(), number..number + 1);
             prop_assert!(leaf.clusters().0.level() >= first_level.min(tree.depth()));
+            let mut coincidences = 0;
             for (i, j) in leaf.rows().flat_map(|i| leaf.columns().map(move |j| (i, j))) {
                 covered[[i, j]] += 1;
-                prop_assert!(!leaf.is_admissible() || points.row(tree.order()[i]) != points.row(tree.order()[j]));
+                coincidences += usize::from(points.row(tree.order()[i]) == points.row(tree.order()[j]));
             }
+            prop_assert!(!leaf.is_admissible() || [0, leaf.dim().0 * leaf.dim().1].contains(&coincidences));
         }
         prop_assert!(covered.indexed_iter().all(|((i, j), &count)| i < j || count == 1));
     }

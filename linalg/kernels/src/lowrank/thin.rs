@@ -21,26 +21,8 @@ fn product<T: Scalar>(alpha: T, op: Op, a: ArrayView2<T>, x: ArrayView2<T>, mut 
         return;
     }
     #[cfg(target_arch = "x86_64")]
-    if T::TAG == crate::ScalarTag::F64
-        && (x.ncols() == 1 || (x.strides()[1] == 1 && y.strides()[1] == 1))
-        && is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("fma")
-    {
-        let a = if op == Op::None { a } else { a.reversed_axes() };
-        let operands = avx2::Operands {
-            alpha: crate::Real::to_f64(alpha.re()),
-            a: a.as_ptr().cast(),
-            a_strides: (a.strides()[0], a.strides()[1]),
-            x: x.as_ptr().cast(),
-            x_stride: x.strides()[0],
-            y_stride: y.strides()[0],
-            y: y.as_mut_ptr().cast(),
-            depth: a.ncols(),
-            width: x.ncols(),
-        };
-        // SAFETY: the processor has the features, `T` is `f64`, and the operands describe three views whose shapes
-        // `add_thin_product` has checked.
-        return unsafe { avx2::multiply(operands, a.nrows()) };
+    if avx2::try_product(alpha, op, a, x, y.view_mut()) {
+        return;
     }
     gemm(alpha, op, a, Op::None, x, T::one(), y);
 }
@@ -49,27 +31,80 @@ fn product<T: Scalar>(alpha: T, op: Op, a: ArrayView2<T>, x: ArrayView2<T>, mut 
 mod avx2 {
     use std::arch::x86_64::*;
 
+    use ndarray::{ArrayView2, ArrayViewMut2};
+
+    use crate::{Op, Real, Scalar};
+
     /// The terms summed at a time: that many rows of `X` stay in the first-level cache.
     const DEPTH: usize = 128;
 
+    /// `Y += alpha op(A) X`, if the processor, the precision and the strides suit these kernels.
+    pub fn try_product<T: Scalar>(
+        alpha: T,
+        op: Op,
+        a: ArrayView2<T>,
+        x: ArrayView2<T>,
+        mut y: ArrayViewMut2<T>,
+    ) -> bool {
+        let a = if op == Op::None { a } else { a.reversed_axes() };
+        let suits = size_of::<T::Real>() == size_of::<f64>()
+            && alpha.im().to_f64() == 0.0
+            && (x.ncols() == 1 || (x.strides()[1] == 1 && y.strides()[1] == 1))
+            && (a.nrows(), a.ncols(), x.ncols()) == (y.nrows(), x.nrows(), y.ncols());
+        if !(suits && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")) {
+            return false;
+        }
+        let reals = if T::IS_COMPLEX { 2 } else { 1 };
+        let real_part = Operands {
+            alpha: alpha.re().to_f64(),
+            a: a.as_ptr().cast(),
+            a_strides: (reals * a.strides()[0], reals * a.strides()[1]),
+            x: x.as_ptr().cast(),
+            x_stride: reals * x.strides()[0],
+            y_stride: reals * y.strides()[0],
+            y: y.as_mut_ptr().cast(),
+            depth: a.ncols(),
+            width: reals as usize * x.ncols(),
+        };
+        // SAFETY: the processor has the features, and the operands are views of `f64` or of pairs of them, whose
+        // shapes match.
+        unsafe { multiply(real_part, a.nrows()) };
+        if T::IS_COMPLEX {
+            // A X = Re(A) X + Im(A) (i X), where a row of complex numbers counts as twice as many real ones.
+            let mut turned = Vec::with_capacity(x.len());
+            x.outer_iter()
+                .for_each(|row| turned.extend(row.iter().map(|entry| T::from_parts(-entry.im(), entry.re()))));
+            let imaginary_part = Operands {
+                alpha: if op == Op::Adjoint { -real_part.alpha } else { real_part.alpha },
+                a: real_part.a.wrapping_add(1),
+                x: turned.as_ptr().cast(),
+                x_stride: real_part.width as isize,
+                ..real_part
+            };
+            // SAFETY: as above. Each imaginary part follows its real part, and `turned` has the shape of `x`.
+            unsafe { multiply(imaginary_part, a.nrows()) };
+        }
+        true
+    }
+
     /// `Y += alpha A X`. The entries of a row of `X` or of `Y` are adjacent.
     #[derive(Clone, Copy)]
-    pub struct Operands {
-        pub alpha: f64,
-        pub a: *const f64,
-        pub a_strides: (isize, isize),
-        pub x: *const f64,
-        pub x_stride: isize,
-        pub y: *mut f64,
-        pub y_stride: isize,
-        pub depth: usize,
-        pub width: usize,
+    struct Operands {
+        alpha: f64,
+        a: *const f64,
+        a_strides: (isize, isize),
+        x: *const f64,
+        x_stride: isize,
+        y: *mut f64,
+        y_stride: isize,
+        depth: usize,
+        width: usize,
     }
 
     /// # Safety
     /// The pointers are valid for `rows`, the depth, the width and their strides, and nothing overlaps `Y`.
     #[target_feature(enable = "avx2,fma")]
-    pub unsafe fn multiply(all: Operands, rows: usize) {
+    unsafe fn multiply(all: Operands, rows: usize) {
         for k in (0..all.depth).step_by(DEPTH) {
             let mut column = 0;
             while column < all.width {
