@@ -10,9 +10,10 @@ use super::eliminate::BadPivot;
 use super::layout::Layout;
 use super::leaf::Leaf;
 use super::residual::{Solution, residual};
+use super::source::Half;
 use super::summary::Summary;
 use super::tasks::factor::{factor, no_updates};
-use super::tasks::vectors::substitute;
+use super::tasks::vectors::{Vectors, substitute};
 use super::{HMatrix, HMatrixError};
 
 /// A factorization is tried at most this many times, at ever tighter tolerances.
@@ -65,8 +66,7 @@ impl<T: Scalar> HMatrix<T> {
             let tolerance = self.tolerance();
             let is_last = attempt == ATTEMPTS || tolerance <= tightest;
             let tightening = match self.eliminate(rt, method) {
-                Ok(factors) => {
-                    let residual = factors.trial_residual(rt)?;
+                Ok((factors, residual)) => {
                     let is_stuck = is_last || (residual > last_residual / 2.0 && residual <= USABLE_RESIDUAL);
                     if residual <= goal || (is_stuck && residual <= USABLE_RESIDUAL) {
                         return Ok(factors);
@@ -95,7 +95,11 @@ impl<T: Scalar> HMatrix<T> {
         unreachable!("the last attempt returns")
     }
 
-    fn eliminate(mut self, rt: &Runtime, method: Method) -> froth_core::Result<Factors<T>> {
+    /// The factors, and the residual that they leave on a random system.
+    fn eliminate(mut self, rt: &Runtime, method: Method) -> froth_core::Result<(Factors<T>, f64)> {
+        let (order, mut random) = (self.problem.source.tree.order(), SmallRng::seed_from_u64(0));
+        let b = Array2::from_shape_simple_fn((self.size(), 1), || T::from_f64(random.random_range(-1.0..1.0)));
+        let trial = self.problem.layout.scatter(rt, order, b.view())?;
         if method == Method::Lu && self.upper.is_none() {
             self.upper = Some(self.problem.new_leaves(rt, Some(&self.lower), |block, leaf| {
                 Ok(if block.is_diagonal() { Leaf::Zero } else { leaf.clone() })
@@ -103,8 +107,23 @@ impl<T: Scalar> HMatrix<T> {
         }
         let (lower, upper) = ((self.problem.layout.root.clone(), self.lower.part()), self.upper.as_ref());
         rt.submit(factor(), (self.accuracy.clone(), no_updates::<T>(), lower, upper.map(|upper| upper.part())));
+        // The forward sweep follows the factorization closely, and fills its gaps.
+        self.submit_sweeps(rt, &trial, &[Half::Lower, Half::Upper]);
         rt.wait()?;
-        Ok(Factors { summary: Summary::of(rt, &self)?, triangles: self })
+        let residual = residual(rt, &self.problem, &Layout::gather(order, trial)?, b.view(), CHECKED_ROWS)?;
+        Ok((Factors { summary: Summary::of(rt, &self)?, triangles: self }, residual))
+    }
+
+    /// Submits solves with these triangles in turn, once they are factors.
+    fn submit_sweeps(&self, rt: &Runtime, panels: &[Vectors<T>], sweeps: &[Half]) {
+        for x in panels {
+            for half in sweeps {
+                match half {
+                    Half::Lower => substitute(rt, false, self.lower(), x.part()),
+                    Half::Upper => substitute(rt, true, self.upper(), x.part()),
+                }
+            }
+        }
     }
 }
 
@@ -123,7 +142,7 @@ impl<T: Scalar> Factors<T> {
     pub fn quadratic_forms(&self, rt: &Runtime, b: ArrayView2<T>) -> Result<Vec<f64>, HMatrixError> {
         assert!(self.triangles.upper.is_none(), "quadratic forms need Cholesky factors");
         let mut forms = vec![0.0; b.ncols()];
-        for row in self.substitute(rt, b, &[false])?.rows() {
+        for row in self.substitute(rt, b, &[Half::Lower])?.rows() {
             forms.iter_mut().zip(row).for_each(|(form, entry)| *form += entry.abs_sqr().to_f64());
         }
         Ok(forms)
@@ -156,25 +175,14 @@ impl<T: Scalar> Factors<T> {
 
     #[track_caller]
     pub(super) fn apply_inverse(&self, rt: &Runtime, b: ArrayView2<T>) -> Result<Array2<T>, HMatrixError> {
-        self.substitute(rt, b, &[false, true])
+        self.substitute(rt, b, &[Half::Lower, Half::Upper])
     }
 
-    /// Solves with the lower factor for each `false`, and with the upper one for each `true`.
     #[track_caller]
-    fn substitute(&self, rt: &Runtime, b: ArrayView2<T>, sweeps: &[bool]) -> Result<Array2<T>, HMatrixError> {
+    fn substitute(&self, rt: &Runtime, b: ArrayView2<T>, sweeps: &[Half]) -> Result<Array2<T>, HMatrixError> {
         let (triangles, order) = (&self.triangles, self.triangles.problem.source.tree.order());
         let xs = triangles.problem.layout.scatter(rt, order, b)?;
-        for x in &xs {
-            for &is_upper in sweeps {
-                substitute(rt, is_upper, if is_upper { triangles.upper() } else { triangles.lower() }, x.part());
-            }
-        }
+        triangles.submit_sweeps(rt, &xs, sweeps);
         Ok(Layout::gather(order, xs)?)
-    }
-
-    fn trial_residual(&self, rt: &Runtime) -> Result<f64, HMatrixError> {
-        let mut random = SmallRng::seed_from_u64(0);
-        let b = Array2::from_shape_simple_fn((self.size(), 1), || T::from_f64(random.random_range(-1.0..1.0)));
-        residual(rt, &self.triangles.problem, &self.apply_inverse(rt, b.view())?, b.view(), CHECKED_ROWS)
     }
 }
