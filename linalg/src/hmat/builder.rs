@@ -96,7 +96,7 @@ impl<T: Scalar> Builder<T> {
     }
 
     /// Sets the most points on a side of a tile, the unit that ranks own. For the same tiles, results have the same bits
-    /// on any number of ranks. By default one rank has one tile, and each of several has about 16 rows of them.
+    /// on any number of ranks. By default one rank has one tile, and several share about `∛n` rows of them.
     pub fn tile_size(self, tile_size: usize) -> Self {
         Builder { tile_size: Some(tile_size), ..self }
     }

@@ -6,13 +6,16 @@
 
 use froth_kernels::{Diagonal, Op, Real, Scalar, Side, Triangle, gemm, getrf, lowrank, potrf, trsm};
 use froth_partition::cluster::Block;
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, ArrayView2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::accuracy::Accuracy;
 use super::cursor::{Cursor, CursorMut, Subtree};
 use super::leaf::Leaf;
 use super::sum::{Inherited, Sum};
+
+/// The columns of a leaf's inverse that are computed together.
+const PANEL: usize = 48;
 
 /// A pivot that stops the elimination.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, thiserror::Error)]
@@ -148,7 +151,11 @@ fn factor_leaf<T: Scalar>(block: &Block, lower: &mut Leaf<T>, upper: Option<&mut
     let log_abs_det = |a: ArrayView2<T>| a.diag().iter().map(|pivot| pivot.abs().to_f64().ln()).sum::<f64>();
     let Some(upper) = upper else {
         potrf(a.view_mut(), first).map_err(|error| BadPivot { position: error.row, value: error.pivot })?;
-        trsm(Side::Left, Triangle::Lower, Op::None, Diagonal::Stored, a.view(), inverse.view_mut());
+        // The inverse is triangular too, so each panel of it needs only the rest of the factor.
+        for start in (0..a.nrows()).step_by(PANEL) {
+            let panel = inverse.slice_mut(s![start.., start..a.nrows().min(start + PANEL)]);
+            trsm(Side::Left, Triangle::Lower, Op::None, Diagonal::Stored, a.slice(s![start.., start..]), panel);
+        }
         *lower = Leaf::Inverted { inverse, log_abs_det: 2.0 * log_abs_det(a.view()) };
         return Ok(());
     };

@@ -16,8 +16,8 @@ use super::tasks::vectors::Vectors;
 
 /// The rank by which sizes and costs are estimated.
 pub(super) const TYPICAL_RANK: usize = 12;
-/// The rows of tiles for each row of ranks. Work gathers near the diagonal, and fewer leave ranks waiting for it.
-const TILES_PER_RANK: usize = 16;
+/// The least rows of tiles for each row of ranks.
+const TILES_PER_RANK: usize = 8;
 /// The vectors that go through the tree together.
 const PANEL: usize = 48;
 
@@ -34,7 +34,8 @@ impl Layout {
         let tiles = match tile_size {
             Some(size) => tree.order().len().div_ceil(size),
             None if ranks == 1 => 1,
-            None => TILES_PER_RANK * grid_rows,
+            // Work gathers near the diagonal, so few tiles leave ranks waiting for it. Planning grows as their cube.
+            None => (TILES_PER_RANK * grid_rows).max((tree.order().len() as f64).cbrt() as usize),
         };
         let level = tiles.next_power_of_two().ilog2().min(tree.depth());
         let root = Block::root(tree, Admissibility::standard(eta).from_level(level));

@@ -54,7 +54,8 @@ pub fn factor<T: Scalar>() -> &'static Factor<T> {
     &const {
         Factor::<T>::new("h_factor")
             .extent(|(_, _, lower, _)| lower.0.rows().len())
-            .cost(|(_, updates, lower, upper)| cost(updates, &lower.0) * if upper.is_some() { 2.0 } else { 1.0 })
+            // Leaves near the diagonal cost about three times the others.
+            .cost(|(_, updates, lower, upper)| cost(updates, &lower.0) * if upper.is_some() { 6.0 } else { 3.0 })
             .cpu(|_, (accuracy, updates, (block, leaves), upper)| {
                 let upper = upper.map(|leaves| CursorMut { block: &block, leaves });
                 eliminate::factor(&accuracy, &in_hand(&updates), CursorMut { block: &block, leaves }, upper)
@@ -69,7 +70,8 @@ pub fn factor<T: Scalar>() -> &'static Factor<T> {
                 let m = (l.0.clone(), upper.unwrap_or(l.1));
                 let diagonal = |k, updates| (accuracy.clone(), updates, l.child(k, k), upper.map(|_| m.child(k, k).1));
 
-                s.submit(factor(), diagonal(0, part(0, 0)));
+                // The diagonal is the critical path: the nearer a block is to it, the higher its priority.
+                s.task(factor(), diagonal(0, part(0, 0))).priority(1).submit();
                 s.submit(solve(), (accuracy.clone(), part(1, 0), input(&m.child(0, 0)), l.child(1, 0)));
                 if upper.is_some() {
                     let mirrored = (inherited(true), mirrored_quarter(&updates.1));
@@ -77,7 +79,7 @@ pub fn factor<T: Scalar>() -> &'static Factor<T> {
                 }
                 let mut last = part(1, 1);
                 last.1.push((input(&l.child(1, 0)), input(&m.child(1, 0))));
-                s.submit(factor(), diagonal(1, last));
+                s.task(factor(), diagonal(1, last)).priority(1).submit();
             })
     }
 }
@@ -100,8 +102,8 @@ fn solve<T: Scalar>() -> &'static Solve<T> {
                 }
                 let inherited = accumulated(s, &accuracy, &updates, &x);
                 let part = |i, j| (inherited(false), quarter(&updates.1, i, j));
-                // Column by column, which is the order in which the diagonal becomes available.
-                for (j, i) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                // Row by row, which is the order in which the diagonal needs them.
+                for (i, j) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
                     let mut updates = part(i, j);
                     if j == 1 {
                         updates.1.push((input(&x.child(i, 0)), triangle.child(1, 0)));

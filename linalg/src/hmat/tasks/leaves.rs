@@ -55,7 +55,7 @@ macro_rules! for_each_leaf {
 // They are separate kinds because their costs differ a thousandfold, and policies learn costs by kind.
 for_each_leaf!(
     /// Makes leaves, from the user's function or from other leaves.
-    assemble, operations_per_number: 500.0
+    assemble, operations_per_number: 1500.0
 );
 for_each_leaf!(
     /// Looks at leaves without reading their entries.
