@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from harness import MPIRUN, Program, Row, alternate, froth, median, plot, report
@@ -40,18 +42,32 @@ def measured(options: Options) -> list[Row]:
 
 
 def simulated(options: Options) -> list[Row]:
-    variants = {"flat loop": "--flat --margin 0 --policy whole", "margin 0": "--margin 0", "default": ""}
+    """A flat loop cannot split its tasks, so it gets blocks of half the side."""
+    variants = {
+        "flat loop": f"--flat --margin 0 --policy whole --block {options.block // 2}",
+        "margin 0": f"--margin 0 --block {options.block}",
+        "default": f"--block {options.block}",
+    }
+    cases = [
+        (scaling, name, ranks, size)
+        for ranks in options.ranks
+        for scaling, size in sizes(options, ranks).items()
+        for name in variants
+    ]
+    commands = [
+        f"{froth()} simulate cholesky --size {size} --ranks {ranks} {variants[name]} --json {options.extra}"
+        for _, name, ranks, size in cases
+    ]
+    # The virtual clock does not mind a busy machine. The longest simulations go first.
+    distinct = list(dict.fromkeys(reversed(commands)))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = dict(zip(distinct, pool.map(lambda command: Program("froth", command).run(), distinct)))
     rows: list[Row] = []
-    for ranks in options.ranks:
-        results: dict[str, Row] = {}
-        for scaling, size in sizes(options, ranks).items():
-            command = f"{froth()} simulate cholesky --size {size} --block {options.block} --ranks {ranks} --json {options.extra}"
-            for name, arguments in variants.items():
-                line = f"{command} {arguments}"
-                result = results[line] = results.get(line) or Program(name, line).run()
-                rows.append(row(scaling, name, ranks, size, result["seconds"]))
-                rows[-1] |= {key: result[key] for key in ("visited_per_rank", "bytes_sent", "sending_seconds")}
-            rows.append(row(scaling, "lower bound", ranks, size, results[f"{command} "]["bound_seconds"]))
+    for (scaling, name, ranks, size), command in zip(cases, commands):
+        rows.append(row(scaling, name, ranks, size, results[command]["seconds"]))
+        rows[-1] |= {key: results[command][key] for key in ("visited_per_rank", "bytes_sent", "sending_seconds")}
+        if name == "default":
+            rows.append(row(scaling, "lower bound", ranks, size, results[command]["bound_seconds"]))
     return rows
 
 
