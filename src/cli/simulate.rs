@@ -28,6 +28,9 @@ pub struct Simulate {
     /// Rate of a core, in GFLOP/s
     #[arg(long, value_name = "F", default_value_t = 50.0, value_parser = above_zero)]
     core_gflops: f64,
+    /// Rate of a GPU on large kernels, in GFLOP/s; a rank has none unless --gpus is given
+    #[arg(long, value_name = "F", default_value_t = 50e3, value_parser = above_zero)]
+    gpu_gflops: f64,
     /// Take the times of kernels on cores from a recording (see --record)
     #[arg(long, value_name = "FILE", conflicts_with = "core_gflops")]
     calibrate: Option<PathBuf>,
@@ -78,7 +81,7 @@ impl Simulate {
             None => simulation.core_gflops(self.core_gflops),
         };
         let (Problem::Cholesky, given_block) = (self.problem, session.options.block);
-        let simulated = simulation.run(|rt| self.cholesky(rt, given_block))?.transpose()?;
+        let simulated = simulation.gpu_gflops(self.gpu_gflops).run(|rt| self.cholesky(rt, given_block))?.transpose()?;
         let seconds = simulated.results.iter().map(|&(seconds, ..)| seconds).fold(0.0, f64::max);
         let (_, block, stats) = simulated.results[0];
         let report = Report::new().with("size", self.size).with("block", block).with("seconds", seconds);
@@ -128,5 +131,5 @@ pub fn prediction<T>(report: Report, simulated: &Simulated<T>, stats: &Stats) ->
         .with("critical_path_seconds", simulated.critical_path_seconds)
         .with("sending_seconds", simulated.sending_seconds)
         .with("visited_per_rank", stats.visited_per_rank)
-        .with_run(simulated.seconds, [simulated.results.len(), simulated.workers, 0], stats)
+        .with_run(simulated.seconds, [simulated.results.len(), simulated.workers, simulated.gpus], stats)
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, Failure};
 use crate::graph::{Node, Order};
 use crate::memory::{Direction, Location, Refusal, Reservation, Ticket, Transfer};
 use crate::policy::Processor;
-use crate::trace::{Lane, Tracer};
+use crate::trace::{Lane, Span, Tracer};
 use rand::rngs::SmallRng;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -178,7 +178,8 @@ impl Driver {
         let Launched { node, seconds, is_spoilt, traced_start, .. } =
             self.streams[stream].take().expect("a kernel ends once");
         let lane = Lane::Stream { gpu: self.device as u8, stream: stream as u8 };
-        engine.trace(|tracer| tracer.ran(lane, &node.task, traced_start, tracer.now()));
+        let span = |end| Span { lane, start: traced_start, end, own: (seconds * 1e9) as u64 };
+        engine.trace(|tracer| tracer.ran_sharing(&node.task, span(tracer.now())));
         if outcome.is_ok() && !is_spoilt {
             engine.models.record_kernel(&node.task, Processor::Gpu, seconds);
         }

@@ -124,7 +124,8 @@ impl Engine {
     /// The log of a traced rank, once no task is live.
     pub fn take_log(&self) -> Option<Log> {
         let (messages, bytes_sent) = self.network.as_ref().map_or((0, 0), Network::traffic);
-        Some(Log { messages, bytes_sent, ..self.tracer.get()?.take_log()? })
+        let gpus = self.devices.as_ref().map_or(0, |devices| devices.ports.len());
+        Some(Log { gpus, messages, bytes_sent, ..self.tracer.get()?.take_log()? })
     }
 
     /// The state of a thread that runs no kernel.

@@ -53,9 +53,12 @@ impl Builder {
         self
     }
 
+    pub(crate) fn simulated_gpus(&self) -> Option<usize> {
+        self.gpus.count.or(self.gpus.emulated)
+    }
+
     pub(crate) fn simulated_processors(&self, rates: Rates, is_hostile: bool) -> Processors {
-        let GpuOptions { count, emulated, budget, .. } = self.gpus;
-        let gpus = Gpu::emulated(count.or(emulated).unwrap_or(0));
+        let (gpus, budget) = (Gpu::emulated(self.simulated_gpus().unwrap_or(0)), self.gpus.budget);
         let appetite = if is_hostile { Appetite::Everything } else { Appetite::WhatIsFaster };
         Processors { devices: Devices::new(gpus, budget, appetite), models: Models::fixed(rates) }
     }

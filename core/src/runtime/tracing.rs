@@ -101,3 +101,28 @@ impl Turn<'_> {
         Ok(Some(logs.into_iter().map(|(_, log)| log).collect()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Runtime, Simulation};
+
+    #[test]
+    fn clocks_are_aligned_to_within_the_latency() {
+        const HOUR: i64 = 3_600_000_000_000;
+        let skews = [0, 0, HOUR, -HOUR, 500_000, 0, -70_000];
+        let program = |rt: &Runtime| {
+            let clock = || (2 * HOUR + skews[rt.rank()]) as u64 + rt.elapsed().as_nanos() as u64;
+            rt.program.step("test", |digest| digest).unwrap().compare_clocks(&clock).unwrap().offset
+        };
+        let offsets = Simulation::modelled(skews.len()).network(12.5, 2.0).run(program).unwrap().results;
+        assert!(offsets.iter().zip(skews).all(|(offset, skew)| (offset + skew).abs() < 5_000), "{offsets:?}");
+        assert_eq!(offsets[..2], [0, 0]);
+    }
+
+    #[test]
+    fn drift_is_spread_over_the_run() {
+        let (first, last) = (Reading { time: 1000, offset: 50 }, Reading { time: 3000, offset: -50 });
+        assert_eq!([0, 1000, 1500, 3000, 9000].map(|time| first.offset_at(time, last)), [50, 50, 25, -50, -50]);
+    }
+}

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::exec::{Driver, Engine, Running, Step, Until, Worker};
 use crate::runtime::{Builder, Runtime};
 use crate::topology::Topology;
-use crate::trace::{CriticalPath, Lane, Tracer};
+use crate::trace::{Bound, Lane, Tracer};
 use crate::transport::Fabric;
 use parking_lot::Mutex;
 use rand::SeedableRng;
@@ -61,7 +61,6 @@ pub(super) struct Cluster {
     now: u64,
     /// The same, for tracers, which are called while `clock` is locked.
     shown: Arc<AtomicU64>,
-    busy: u128,
 }
 
 impl Cluster {
@@ -75,7 +74,7 @@ impl Cluster {
         let workers = settings.workers.unwrap_or(if is_hostile { 2 } else { 8 });
         let rates = timing.rates();
         let clock = Arc::new(Mutex::new(Clock::new(timing, ranks)));
-        let (budget, path) = (settings.outputs.prepare(ranks)?, Arc::new(Mutex::new(CriticalPath::default())));
+        let (budget, bound) = (settings.outputs.prepare(ranks)?, Arc::new(Mutex::new(Bound::new(rates))));
         std::thread::scope(|scope| {
             // Dropped before the threads are joined, which frees any that still wait for a turn.
             let mut cluster = Self {
@@ -85,7 +84,6 @@ impl Cluster {
                 scheduled: 0,
                 now: 0,
                 shown: Arc::default(),
-                busy: 0,
             };
             let mut threads = Vec::new();
             for connection in Fabric::connect(ranks, Some(Box::new(clock.clone())), &[]) {
@@ -97,7 +95,7 @@ impl Cluster {
                 );
                 let shown = cluster.shown.clone();
                 let (now, size) = (move || shown.load(Ordering::Relaxed), (engine.settings.rank, workers));
-                engine.tracer.get_or_init(|| Tracer::new(size, now, budget, Some(path.clone())));
+                engine.tracer.get_or_init(|| Tracer::new(size, now, budget, Some(bound.clone())));
                 let host = cluster.add_rank(engine.clone());
                 let thread = std::thread::Builder::new().spawn_scoped(scope, move || {
                     let _ending = Ending(host.yields.clone());
@@ -113,22 +111,27 @@ impl Cluster {
                 .collect();
             ended?;
             let results = results.into_iter().collect::<Result<_>>()?;
-            if cluster.now >= END_OF_TIME {
-                return Err(Error::new("the simulated run takes longer than the limit of a hundred years"));
-            }
             if let Some(logs) = cluster.ranks.iter().map(|rank| rank.engine.take_log()).collect::<Option<Vec<_>>>() {
                 settings.outputs.write(&logs)?;
             }
-            let critical_path_seconds = path.lock().longest.nanos as f64 * 1e-9;
-            Ok(Simulated {
-                results,
-                workers,
-                bound_seconds: critical_path_seconds.max(cluster.busy as f64 * 1e-9 / (ranks * workers) as f64),
-                critical_path_seconds,
-                seconds: cluster.now as f64 * 1e-9,
-                busy_seconds: cluster.busy as f64 * 1e-9,
-                sending_seconds: clock.lock().links.iter().map(|link| link[2]).max().unwrap_or(0) as f64 * 1e-9,
-            })
+            cluster.outcome(results, &bound.lock())
+        })
+    }
+
+    fn outcome<T>(&self, results: Vec<T>, bound: &Bound) -> Result<Simulated<T>> {
+        if self.now >= END_OF_TIME {
+            return Err(Error::new("the simulated run takes longer than the limit of a hundred years"));
+        }
+        let (ranks, workers, gpus) = (self.ranks.len(), self.ranks[0].cores.len(), self.ranks[0].gpus.len());
+        Ok(Simulated {
+            results,
+            workers,
+            gpus,
+            seconds: self.now as f64 / 1e9,
+            bound_seconds: bound.seconds(ranks * workers, ranks * gpus),
+            critical_path_seconds: bound.critical_path_seconds(),
+            busy_seconds: bound.core_seconds(),
+            sending_seconds: self.clock.lock().links.iter().map(|link| link[2]).max().unwrap_or(0) as f64 / 1e9,
         })
     }
 
@@ -244,7 +247,6 @@ impl Cluster {
                     engine.execute(worker, &task);
                 }
                 *running = Some((task, runs_now));
-                self.busy += u128::from(length);
                 length + OVERHEAD
             }
         };

@@ -11,7 +11,7 @@ use crate::policy::{Decision, Offer};
 use crate::runtime::{Builder, Runtime, Stats};
 use crate::trace::{Calibration, Recording};
 use cluster::Cluster;
-use replay::Replay;
+use replay::{GPU_COST_PER_NANOSECOND, Replay};
 use std::sync::Arc;
 use timing::{KernelModel, Timing};
 
@@ -36,12 +36,15 @@ pub struct Simulated<T> {
     pub results: Vec<T>,
     /// When the last rank ended, on the virtual clock.
     pub seconds: f64,
-    /// No schedule of the same kernels is faster: the longer of the critical path and the work over all processors.
+    /// No schedule of the same kernels is faster: the longest of the critical path, the cores' work over all cores,
+    /// and the GPUs' work over all GPUs.
     pub bound_seconds: f64,
     /// The longest chain of kernels in which each reads what the one before it wrote.
     pub critical_path_seconds: f64,
     /// The CPU workers of each rank.
     pub workers: usize,
+    /// The GPUs of each rank.
+    pub gpus: usize,
     /// The time that cores spent in kernels, over all ranks.
     pub busy_seconds: f64,
     /// The longest that one rank's link spent sending.
@@ -51,10 +54,27 @@ pub struct Simulated<T> {
 impl<T, E> Simulated<Result<T, E>> {
     /// For a program that returns a `Result`: the error of the first rank that has one, or else the plain results.
     pub fn transpose(self) -> Result<Simulated<T>, E> {
-        let Self { results, seconds, bound_seconds, critical_path_seconds, workers, busy_seconds, sending_seconds } =
-            self;
+        let Self {
+            results,
+            seconds,
+            bound_seconds,
+            critical_path_seconds,
+            workers,
+            gpus,
+            busy_seconds,
+            sending_seconds,
+        } = self;
         let results = results.into_iter().collect::<Result<_, E>>()?;
-        Ok(Simulated { results, seconds, bound_seconds, critical_path_seconds, workers, busy_seconds, sending_seconds })
+        Ok(Simulated {
+            results,
+            seconds,
+            bound_seconds,
+            critical_path_seconds,
+            workers,
+            gpus,
+            busy_seconds,
+            sending_seconds,
+        })
     }
 }
 
@@ -118,16 +138,24 @@ impl Simulation {
 
     /// Runs a recording on these ranks and this network, with processors `speedup` times as fast as the recorded ones.
     ///
-    /// Bubbles split as they did, whatever the policy. The workers default to the recorded number. On another number of
-    /// ranks, blocks are dealt cyclically.
+    /// Bubbles split as they did, whatever the policy, and each kernel stays on its kind of processor. The workers and
+    /// GPUs default to those recorded. On another number of ranks, blocks are dealt cyclically.
     pub fn replay(&self, recording: &Recording, speedup: f64) -> Result<Simulated<Stats>> {
-        if !(1e-6..=1e9).contains(&speedup) {
-            return Err(Error::new(format!("the speedup is {speedup}, and must be from 0.000001 to 1e9")));
+        if !(1e-3..=1e3).contains(&speedup) {
+            return Err(Error::new(format!("the speedup is {speedup}, and must be from 0.001 to 1000")));
         }
         let mut settings = self.settings.clone().split_policy(|_: &Offer| Decision::Split).with_environment()?;
         settings.workers.get_or_insert(recording.workers());
-        let timing = Timing { seed: None, core_gflops: speedup, kernels: None, ..self.timing.clone() };
-        let replay = Replay::new(recording, self.ranks, speedup)?;
+        let gpus = settings.simulated_gpus().unwrap_or(recording.gpus());
+        let settings = settings.gpus(gpus);
+        let timing = Timing {
+            seed: None,
+            core_gflops: speedup,
+            gpu_gflops: speedup * GPU_COST_PER_NANOSECOND,
+            kernels: None,
+            ..self.timing.clone()
+        };
+        let replay = Replay::new(recording, self.ranks, gpus, speedup)?;
         let simulation = Self { settings, timing, ranks: self.ranks };
         simulation.run(|rt| replay.play(rt).and_then(|()| rt.stats()))?.transpose()
     }

@@ -16,6 +16,9 @@ use std::sync::Arc;
 /// Every simulated rank keeps a word for each block or object of each datum.
 const MAX_WORDS: usize = 1 << 29;
 
+/// A simulated GPU is slow on small costs, which recorded times already show. At this scale no cost is small.
+pub(super) const GPU_COST_PER_NANOSECOND: f64 = 1e6;
+
 /// What the tasks of a replay share.
 pub(super) struct Replay {
     recording: Recording,
@@ -28,10 +31,13 @@ pub(super) struct Replay {
 type Data = FxHashMap<usize, Arc<DatumState>>;
 
 impl Replay {
-    pub fn new(recording: &Recording, ranks: usize, speedup: f64) -> Result<Arc<Self>> {
+    pub fn new(recording: &Recording, ranks: usize, gpus: usize, speedup: f64) -> Result<Arc<Self>> {
         let (mut names, mut registered) = (FxHashMap::default(), BTreeSet::new());
         for action in &recording.run.program {
             match action {
+                Action::Task(task) if task.on_gpu && gpus == 0 => {
+                    return Err(Error::new(format!("cannot replay without a GPU: {:?} was timed on one", task.kind)));
+                }
                 Action::Task(task) => {
                     names.entry(task.kind.clone()).or_insert_with(|| lasting(&task.kind));
                     registered.extend(task.parts.iter().filter(|_| task.depth == 0).map(RecordedPart::datum));
@@ -166,7 +172,7 @@ fn access(part: &RecordedPart, data: &Data) -> Access {
     Access { datum: data[&part.datum()].clone(), region: part.region(), mode: part.mode(), form: part.form() }
 }
 
-/// A recorded task. Its cost is its time in nanoseconds.
+/// A recorded task. Its cost stands for its time.
 struct Replayed {
     replay: Arc<Replay>,
     at: usize,
@@ -186,11 +192,12 @@ impl Job for Replayed {
     fn abilities(&self) -> Abilities {
         let task = self.replay.recorded(self.at);
         let split = task.nanoseconds.is_none();
-        Abilities { cpu: !(split && task.only_splits), split, cost: true, ..Abilities::default() }
+        Abilities { cpu: !(task.on_gpu || split && task.only_splits), cuda: task.on_gpu, split, cost: true }
     }
 
     fn cost(&self) -> Option<f64> {
-        Some(self.replay.recorded(self.at).nanoseconds.unwrap_or(0) as f64)
+        let task = self.replay.recorded(self.at);
+        Some(task.nanoseconds.unwrap_or(0) as f64 * if task.on_gpu { GPU_COST_PER_NANOSECOND } else { 1.0 })
     }
 
     fn split(&self, split: &Split) {

@@ -6,11 +6,13 @@
 use super::box_map::BoxMap;
 use super::log::Part;
 use crate::region::Region;
+use crate::task::Access;
+use crate::task::mode::Use;
 use rustc_hash::FxHashMap;
 
 /// The end of a chain.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Link {
+pub(super) struct Link {
     pub nanos: u64,
     /// The last kernel, counted from 1 in the order given.
     pub kernel: u64,
@@ -19,49 +21,76 @@ pub(crate) struct Link {
 /// The sender, the receiver, and the number of a message between them.
 pub(super) type MessageName = (u32, u32, u64);
 
+/// A part, or its share of one block. Small maps are quick, and a block's goes when the block is freed.
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    /// The datum and the block.
+    home: (u64, usize),
+    extent: Region,
+    region: Region,
+    mode: Use,
+}
+
+impl Piece {
+    pub fn in_blocks(Access { datum, region, mode, .. }: &Access) -> impl Iterator<Item = Self> {
+        datum.grid.pieces(*region).map(|(block, region)| Self {
+            home: (datum.id.number(), block),
+            extent: datum.grid.block(block),
+            region,
+            mode: *mode,
+        })
+    }
+
+    pub fn whole(part: &Part) -> Self {
+        Self { home: (part.datum, 0), extent: part.whole(), region: part.region, mode: part.mode }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct CriticalPath {
+pub(super) struct CriticalPath {
     pub longest: Link,
     kernels: u64,
-    /// By rank and datum, since a copy may be older than its owner's block.
-    written: FxHashMap<(u32, u64), BoxMap<Link>>,
+    /// By rank too, since a copy may be older than its owner's block.
+    written: FxHashMap<(u32, (u64, usize)), BoxMap<Link>>,
     under_way: FxHashMap<MessageName, Vec<(Region, Link)>>,
 }
 
 impl CriticalPath {
-    fn map(&mut self, rank: u32, part: &Part) -> &mut BoxMap<Link> {
-        self.written.entry((rank, part.datum)).or_insert_with(|| BoxMap::new(part.whole()))
+    fn map(&mut self, rank: u32, piece: &Piece) -> &mut BoxMap<Link> {
+        self.written.entry((rank, piece.home)).or_insert_with(|| BoxMap::new(piece.extent))
     }
 
     /// Returns the chain that the kernel extends.
-    pub(super) fn kernel(&mut self, rank: u32, parts: impl Iterator<Item = Part> + Clone, nanos: u64) -> Link {
+    pub fn kernel(&mut self, rank: u32, pieces: &[Piece], nanos: u64) -> Link {
         let mut before = Link::default();
-        for part in parts.clone().filter(|part| part.mode.reads()) {
-            self.map(rank, &part).visit(&part.region, &mut |_, link| before = before.max(link));
+        for piece in pieces.iter().filter(|piece| piece.mode.reads()) {
+            self.map(rank, piece).visit(&piece.region, &mut |_, link| before = before.max(link));
         }
         self.kernels += 1;
         let after = Link { nanos: before.nanos.saturating_add(nanos), kernel: self.kernels };
-        parts.filter(|part| part.mode.writes()).for_each(|part| self.map(rank, &part).set(&part.region, after));
+        for piece in pieces.iter().filter(|piece| piece.mode.writes()) {
+            self.map(rank, piece).set(&piece.region, after);
+        }
         self.longest = self.longest.max(after);
         before
     }
 
-    pub(super) fn send(&mut self, message: MessageName, piece: &Part) {
+    pub fn send(&mut self, message: MessageName, piece: &Piece) {
         let links = self.map(message.0, piece).pieces(&piece.region);
         self.under_way.insert(message, links);
     }
 
     /// Returns false, and does nothing, if the message has not been sent.
-    pub(super) fn receive(&mut self, message: MessageName, piece: &Part) -> bool {
+    pub fn receive(&mut self, message: MessageName, piece: &Piece) -> bool {
         let Some(links) = self.under_way.remove(&message) else { return false };
         let map = self.map(message.1, piece);
         links.iter().for_each(|(region, link)| map.set(region, *link));
         true
     }
 
-    pub(super) fn free(&mut self, rank: u32, blocks: &Part) {
-        if blocks.region == blocks.whole() {
-            self.written.remove(&(rank, blocks.datum));
+    pub fn free(&mut self, rank: u32, blocks: &Piece) {
+        if blocks.region == blocks.extent {
+            self.written.remove(&(rank, blocks.home));
         } else {
             self.map(rank, blocks).set(&blocks.region, Link::default());
         }

@@ -12,6 +12,7 @@ use std::ops::Range;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Log {
     pub workers: usize,
+    pub gpus: usize,
     pub names: Vec<String>,
     pub data: BTreeMap<u64, Layout>,
     /// Those without a parent, and the children of shared levels, stand in program order.
@@ -53,9 +54,15 @@ pub(crate) struct Span {
     pub lane: Lane,
     pub start: u64,
     pub end: u64,
+    /// Its share of that time, which is all of it except on a GPU.
+    pub own: u64,
 }
 
 impl Span {
+    pub fn new(lane: Lane, start: u64, end: u64) -> Self {
+        Self { lane, start, end, own: end.saturating_sub(start) }
+    }
+
     pub fn nanos(&self) -> u64 {
         self.end.saturating_sub(self.start)
     }

@@ -19,7 +19,14 @@ pub(super) fn program(logs: &[Log]) -> Run {
     }
     steps.for_each(|(_, step)| merger.step(step));
     let seconds = logs.iter().map(|log| log.end).max().unwrap_or(0) as f64 / 1e9;
-    Run { seconds, ranks: logs.len(), workers: logs[0].workers, data: merger.data, program: merger.program }
+    Run {
+        seconds,
+        ranks: logs.len(),
+        workers: logs[0].workers,
+        gpus: logs.iter().map(|log| log.gpus).max().unwrap_or(0),
+        data: merger.data,
+        program: merger.program,
+    }
 }
 
 /// Shared levels and the tasks that they yield, by their place in the program, each with a rank that saw it.
@@ -75,7 +82,7 @@ impl Merger<'_> {
             kind: self.names[rank][entry.name as usize].clone(),
             depth,
             cost: entry.cost,
-            nanoseconds: (entry.role == Role::Task).then(|| entry.span.map_or(0, |span| span.nanos())),
+            nanoseconds: (entry.role == Role::Task).then(|| entry.span.map_or(0, |span| span.own)),
             on_gpu: entry.span.is_some_and(|span| matches!(span.lane, Lane::Stream { .. })),
             only_splits: !entry.has_kernel,
             priority: entry.priority,

@@ -1,6 +1,7 @@
 //! Seeing a run. A [`Tracer`] keeps a [`Log`] of one rank's tasks and times; everything else is derived from the logs of
 //! all ranks once the run is over, so none of it depends on what had already finished when a task was submitted.
 
+mod bound;
 mod box_map;
 mod calibration;
 mod critical_path;
@@ -17,9 +18,9 @@ mod tracer;
 
 pub use recording::Recording;
 
+pub(crate) use bound::Bound;
 pub(crate) use calibration::Calibration;
-pub(crate) use critical_path::CriticalPath;
-pub(crate) use log::{Bytes, Dealing, Lane, Layout, Log};
+pub(crate) use log::{Bytes, Dealing, Lane, Layout, Log, Span};
 pub(crate) use outputs::Outputs;
 pub(crate) use recording::{Action, RecordedPart, RecordedTask};
 pub(crate) use tracer::Tracer;

@@ -148,6 +148,7 @@ fn check_program(run: &Run) -> Checked<Vec<usize>> {
 fn check_task(run: &Run, task: &RecordedTask, parent: Option<&RecordedTask>) -> Checked {
     let runs_on_a_part = task.runs_on.is_none_or(|at| (at as usize) < task.parts.len());
     require(runs_on_a_part, || "it runs on a part that it does not have".into())?;
+    require(!task.on_gpu || (run.gpus > 0 && task.nanoseconds.is_some()), || "it cannot have run on a GPU".into())?;
     let check = |(at, part)| check_part(run, part, parent).map_err(|reason| format!("parts[{at}]: {reason}"));
     task.parts.iter().enumerate().try_for_each(check)
 }

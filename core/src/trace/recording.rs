@@ -33,6 +33,11 @@ impl Recording {
         self.run.workers
     }
 
+    /// The most GPUs that a rank had.
+    pub fn gpus(&self) -> usize {
+        self.run.gpus
+    }
+
     /// How long the run took, from the start of its runtime to the end.
     pub fn seconds(&self) -> f64 {
         self.run.seconds
@@ -56,6 +61,7 @@ pub(crate) struct Run {
     pub seconds: f64,
     pub ranks: usize,
     pub workers: usize,
+    pub gpus: usize,
     pub data: Vec<Layout>,
     /// Depth first: a bubble's descendants follow it.
     pub program: Vec<Action>,
@@ -126,10 +132,10 @@ impl RecordedPart {
 impl Run {
     /// One JSON object, with a line for each datum and action.
     pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Self { seconds, ranks, workers, data, program } = self;
+        let Self { seconds, ranks, workers, gpus, data, program } = self;
         write!(
             out,
-            r#"{{"format":"{FORMAT}","version":{VERSION},"seconds":{seconds},"ranks":{ranks},"workers":{workers}"#
+            r#"{{"format":"{FORMAT}","version":{VERSION},"seconds":{seconds},"ranks":{ranks},"workers":{workers},"gpus":{gpus}"#
         )?;
         write_list("data", data, out)?;
         write_list("program", program, out)?;

@@ -1,6 +1,6 @@
 //! The statistics of a run, as text.
 
-use super::critical_path::CriticalPath;
+use super::critical_path::{CriticalPath, Piece};
 use super::log::{Entry, Lane, Log, Role, Span, Total};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -87,15 +87,15 @@ fn longest_chain(logs: &[Log]) -> Vec<(&str, u64)> {
     while std::mem::take(&mut has_moved) {
         for (rank, (log, events)) in logs.iter().zip(&mut ranks).enumerate() {
             while let Some(&(entry, span)) = events.peek() {
-                let parts = log.parts(entry);
+                let parts: Vec<_> = log.parts(entry).iter().map(Piece::whole).collect();
                 match entry.message(rank) {
                     Some((message, 0)) => path.send(message, &parts[0]),
                     Some((message, _)) if !path.receive(message, &parts[0]) => break,
                     Some(_) => {}
                     None if entry.role == Role::Free => parts.iter().for_each(|part| path.free(rank as u32, part)),
                     None => {
-                        let before = path.kernel(rank as u32, parts.iter().copied(), span.nanos());
-                        kernels.push((log.name(entry), span.nanos(), before));
+                        let before = path.kernel(rank as u32, &parts, span.own);
+                        kernels.push((log.name(entry), span.own, before));
                     }
                 }
                 events.next();

@@ -47,7 +47,7 @@ fn slices(log: &Log, graph: &Graph) -> Vec<(Span, Subject)> {
     let entries = spans(log).filter(|(span, _)| span.lane != Lane::Receives).map(|(span, at)| {
         (if span.lane == Lane::Sends { Span { end: span.start, ..span } } else { span }, Subject::Entry(at))
     });
-    let mark = |time| Span { lane: Lane::Joins, start: time, end: time };
+    let mark = |time| Span::new(Lane::Joins, time, time);
     let joins = graph.joins.iter().enumerate().map(|(at, join)| (mark(join.time), Subject::Join(at)));
     let copies = log.copies.iter().map(|&(span, bytes)| (span, Subject::Copy(bytes)));
     entries.chain(joins).chain(copies).chain(log.blocked.iter().map(|&span| (span, Subject::Blocked))).collect()

@@ -1,6 +1,6 @@
 //! The hooks that the runtime calls while a run is traced.
 
-use super::critical_path::CriticalPath;
+use super::bound::Bound;
 use super::log::{Entry, Lane, Layout, Log, Part, Role, Span, Step, Total};
 use crate::task::{Access, Task, Work};
 use crossbeam_utils::CachePadded;
@@ -18,11 +18,11 @@ const SHORTEST_PAUSE: u64 = 20_000;
 pub(crate) struct Tracer {
     rank: u32,
     clock: Box<dyn Fn() -> u64 + Send + Sync>,
-    /// Absent in a simulation that only follows its critical path.
+    /// Absent in a simulation that only follows its bound.
     book: Option<Mutex<Book>>,
     /// One per worker, so that they share no lock, and one for the GPUs.
     sheets: Box<[CachePadded<Mutex<Sheet>>]>,
-    path: Option<Arc<Mutex<CriticalPath>>>,
+    bound: Option<Arc<Mutex<Bound>>>,
 }
 
 #[derive(Default)]
@@ -50,12 +50,12 @@ impl Tracer {
         (rank, workers): (usize, usize),
         clock: impl Fn() -> u64 + Send + Sync + 'static,
         budget: Option<usize>,
-        path: Option<Arc<Mutex<CriticalPath>>>,
+        bound: Option<Arc<Mutex<Bound>>>,
     ) -> Self {
         let log = Log { workers, ..Log::default() };
         let book = budget.map(|room| Book { log, room, step_began: clock(), ..Book::default() });
         let sheets = (0..=workers).map(|_| CachePadded::default()).collect();
-        Self { rank: rank as u32, clock: Box::new(clock), book: book.map(Mutex::new), sheets, path }
+        Self { rank: rank as u32, clock: Box::new(clock), book: book.map(Mutex::new), sheets, bound }
     }
 
     /// Nanoseconds on this rank's clock, which is virtual in a simulation.
@@ -101,7 +101,7 @@ impl Tracer {
     #[cold]
     pub fn blocked(&self, start: u64) {
         self.write(|book| {
-            let span = Span { lane: Lane::Program, start, end: self.now() };
+            let span = Span::new(Lane::Program, start, self.now());
             book.step_began += span.nanos();
             if span.nanos() > 0 && book.spend(size_of::<Span>()) {
                 book.log.blocked.push(span);
@@ -130,7 +130,7 @@ impl Tracer {
     /// A worker has run the split body of `bubble` since `start`, and is about to enter its children.
     #[cold]
     pub fn split(&self, worker: usize, bubble: &Task, children: &mut [Task], start: u64) {
-        self.tally(bubble.traced, SPLIT, 0, Span { lane: Lane::Worker(worker as u16), start, end: self.now() });
+        self.tally(bubble.traced, SPLIT, 0, Span::new(Lane::Worker(worker as u16), start, self.now()));
         let Some(parent) = bubble.traced.checked_sub(1) else { return };
         self.write(|book| {
             let first = book.log.entries.len() as u32;
@@ -139,25 +139,23 @@ impl Tracer {
         });
     }
 
-    /// A task runs on a worker or a stream. It must be told before the task completes.
+    /// A task runs on a worker. It must be told before the task completes.
     #[cold]
     pub fn ran(&self, lane: Lane, task: &Task, start: u64, end: u64) {
-        let span = Span { lane, start, end };
-        if let Some(path) = &self.path {
-            let mut parts = task.parts().map(Part::of);
-            match task.work {
-                Work::Job(_) => _ = path.lock().kernel(self.rank, parts, span.nanos()),
-                Work::Free(_) => parts.next().iter().for_each(|blocks| path.lock().free(self.rank, blocks)),
-                _ => {}
-            }
-        }
+        self.ran_sharing(task, Span::new(lane, start, end));
+    }
+
+    /// The same for a stream, which shares its GPU with others.
+    #[cold]
+    pub fn ran_sharing(&self, task: &Task, span: Span) {
+        self.bound.iter().for_each(|bound| bound.lock().ran(self.rank, task, span));
         self.tally(task.traced, task.name(), task.cost, span);
     }
 
     /// Bytes are copied to or from a GPU.
     #[cold]
     pub fn copied(&self, lane: Lane, bytes: u64, start: u64, end: u64) {
-        let span = Span { lane, start, end };
+        let span = Span::new(lane, start, end);
         self.tally(0, COPY, bytes, span);
         self.write(|book| {
             if book.spend(size_of::<(Span, u64)>()) {
@@ -169,18 +167,18 @@ impl Tracer {
     /// A send or a receive is ready.
     #[cold]
     pub fn transfer_ready(&self, task: &Task) {
-        if let (Work::Send(message), Some(path)) = (&task.work, &self.path) {
-            path.lock().send((self.rank, message.peer as u32, message.number), &Part::of(&task.accesses[0]));
+        if let (Work::Send(_), Some(bound)) = (&task.work, &self.bound) {
+            bound.lock().transferred(self.rank, task);
         }
         let lane = if matches!(task.work, Work::Send(_)) { Lane::Sends } else { Lane::Receives };
-        self.time_transfer(task, |span, now| *span = Some(Span { lane, start: now, end: now }));
+        self.time_transfer(task, |span, now| *span = Some(Span::new(lane, now, now)));
     }
 
     /// A send or a receive has ended.
     #[cold]
     pub fn transfer_ended(&self, task: &Task) {
-        if let (Work::Receive(message), Some(path)) = (&task.work, &self.path) {
-            path.lock().receive((message.peer as u32, self.rank, message.number), &Part::of(&task.accesses[0]));
+        if let (Work::Receive(_), Some(bound)) = (&task.work, &self.bound) {
+            bound.lock().transferred(self.rank, task);
         }
         self.time_transfer(task, |span, now| span.iter_mut().for_each(|span| span.end = now));
     }
@@ -196,7 +194,7 @@ impl Tracer {
             let at = if let Lane::Worker(worker) = span.lane { worker.into() } else { self.sheets.len() - 1 };
             let mut sheet = self.sheets[at].lock();
             *sheet.totals.entry((span.lane, name)).or_default() +=
-                Total { count: 1, nanos: span.nanos(), amount: amount as f64 };
+                Total { count: 1, nanos: span.own, amount: amount as f64 };
             sheet.spans.extend(traced.checked_sub(1).map(|at| (at, span)));
         }
     }
