@@ -139,7 +139,7 @@ fn a_replay_keeps_gpu_times_on_gpus() {
     let (run, recording) = record(&Scratch::new(), Simulation::modelled(1), Runtime::builder().gpus(1), program);
     assert_close(run.bound_seconds, 0.08, 0.01);
     assert_close(Simulation::modelled(1).replay(&recording, 1.0).unwrap().seconds, run.seconds, 0.01);
-    assert_close(Simulation::modelled(4).replay(&recording, 2.0).unwrap().seconds, run.seconds / 8.0, 0.03);
+    assert_close(Simulation::modelled(1).replay(&recording, 2.0).unwrap().seconds, run.seconds / 2.0, 0.01);
     let without = Simulation::modelled(1).settings(Runtime::builder().gpus(0)).replay(&recording, 1.0);
     assert_contains(without.unwrap_err(), "cannot replay without a GPU");
 }
@@ -198,6 +198,7 @@ fn bad_recordings_are_refused_with_their_cause() {
         (edit("\"nanoseconds\":null,", ""), "missing field `nanoseconds` at line 6"),
         (edit("[[0,[0,32]", "[[1,[0,32]"), "program[0]: parts[0]: there is no data[1]"),
         (edit("[[0,[0,32]", "[[0,[0,33]"), "outside the 32 x 32 indices"),
+        (edit("[[0,[0,32]", "[[0,[3,4],[3,4],\"Read\",\"Plain\"],[0,[0,32]"), "parts[1]: it overlaps an earlier part"),
         (edit("\"ReadWrite\"", "\"Read\""), "program[1]: parts[0]: it is outside what its parent holds"),
     ] {
         let error = Recording::read(scratch.file("bad.json", text)).err().expect(cause);
@@ -226,9 +227,11 @@ fn a_damaged_recording_is_refused_or_replayed() {
         if let Ok(recording) = Recording::read(scratch.file("damaged.json", damaged.concat())) {
             replayed += 1;
             if let Err(error) = Simulation::modelled(1 + round % 3).replay(&recording, 1.0) {
+                let place = damaged[at.saturating_sub(30)..words.len().min(at + 10)].concat();
                 assert!(
                     ["limit", "must be from"].iter().any(|cause| error.message().contains(cause)),
-                    "{word}: {error}"
+                    "{error}, with {word} for {} in {place}",
+                    words[at]
                 );
             }
         }

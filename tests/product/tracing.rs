@@ -174,7 +174,9 @@ fn a_timeline_holds_every_kernel_and_message_on_threads_and_simulated_gpus() {
     let simulation = |settings: Builder| Simulation::modelled(1).settings(settings.gpus(1).split_policy(Policy::Whole));
     let trace = output(Builder::trace, |settings| _ = simulation(settings).run(program).unwrap());
     check_timeline(&trace, 1, 3, 0);
-    ["GPU 0 stream", "copies to GPU 0", "copies from GPU 0", "\"bytes\":32768"].map(|row| assert_contains(&trace, row));
+    for text in ["GPU 0 stream", "copies to GPU 0", "copies from GPU 0", "\"bytes\":32768"] {
+        assert_contains(&trace, text);
+    }
 }
 
 #[test]

@@ -203,8 +203,17 @@ impl Job for Replayed {
     fn split(&self, split: &Split) {
         let (replay, mut data) = (&self.replay, self.data.clone());
         let bubble = replay.recorded(self.at);
+        // Ranks that own nothing of a bubble skip it, so they cannot own its temporaries.
+        let held = || bubble.parts.iter().map(|part| (&self.data[&part.datum()], part.region()));
+        let takes_part = |rank| held().any(|(datum, region)| datum.owners.include(rank, &region, &datum.grid));
+        let make = |grid, store, owners| {
+            let owner = match owners {
+                Owners::Single(rank) if takes_part(rank) => rank,
+                _ => held().next().map_or(0, |(datum, region)| datum.first_owner(&region)),
+            };
+            split.temporary_with(grid, store, Owners::Single(owner))
+        };
         for child in replay.recording.siblings(self.at + 1..replay.recording.ends[self.at]) {
-            let make = |grid, store, owners| split.temporary_with(grid, store, owners);
             replay.provide(&replay.recorded(child).parts, &mut data, make);
             split.sink.accept(replay.task(child, &data, bubble.priority));
         }

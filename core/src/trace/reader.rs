@@ -1,12 +1,14 @@
 //! Reading a recording, and checking all that a replay relies on.
 
+use super::box_map::BoxMap;
 use super::log::{Bytes, Dealing, Layout};
 use super::recording::{Action, FORMAT, RecordedPart, RecordedTask, Recording, Run, VERSION};
 use crate::data::MAX_BLOCKS;
 use crate::error::{Error, Result};
-use crate::region::{BoxSet, MAX_EXTENT};
+use crate::region::{BoxSet, MAX_EXTENT, Region};
 use crate::task::{Form, MAX_DEPTH};
 use flate2::read::MultiGzDecoder;
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 use std::fs::File;
@@ -150,7 +152,21 @@ fn check_task(run: &Run, task: &RecordedTask, parent: Option<&RecordedTask>) -> 
     require(runs_on_a_part, || "it runs on a part that it does not have".into())?;
     require(!task.on_gpu || (run.gpus > 0 && task.nanoseconds.is_some()), || "it cannot have run on a GPU".into())?;
     let check = |(at, part)| check_part(run, part, parent).map_err(|reason| format!("parts[{at}]: {reason}"));
-    task.parts.iter().enumerate().try_for_each(check)
+    task.parts.iter().enumerate().try_for_each(check)?;
+    check_overlaps(run, &task.parts)
+}
+
+fn check_overlaps(run: &Run, parts: &[RecordedPart]) -> Checked {
+    let mut is_written = FxHashMap::<_, BoxMap<Option<bool>>>::default();
+    for (at, part) in parts.iter().enumerate() {
+        let ((rows, cols), writes) = (run.data[part.datum()].dim(), part.mode().writes());
+        let map = is_written.entry(part.datum()).or_insert_with(|| BoxMap::new(Region::new(0..rows, 0..cols)));
+        let mut conflicts = false;
+        map.visit(&part.region(), &mut |_, earlier| conflicts |= earlier.is_some_and(|wrote| wrote || writes));
+        require(!conflicts, || format!("parts[{at}]: it overlaps an earlier part, and one of them is written"))?;
+        map.set(&part.region(), Some(writes));
+    }
+    Ok(())
 }
 
 fn check_part(run: &Run, part: &RecordedPart, parent: Option<&RecordedTask>) -> Checked {
