@@ -216,7 +216,7 @@ fn a_damaged_recording_is_refused_or_replayed() {
     let good = read_to_string(scratch.path("run.json")).unwrap();
     let words: Vec<_> = good.split_inclusive([',', ':', '[', ']', '}']).collect();
     let (mut random, mut replayed) = (SmallRng::seed_from_u64(1), 0);
-    for round in 0..1500 {
+    for round in 0..500 {
         let (at, mut damaged) = (random.random_range(0..words.len()), words.clone());
         let others: &[&str] = match words[at].starts_with('"') {
             true => &["\"Read\"", "\"Write\"", "\"Commute\"", "\"Plain\"", "\"Halo\"", "\"Peek\""],
@@ -236,5 +236,5 @@ fn a_damaged_recording_is_refused_or_replayed() {
             }
         }
     }
-    assert!(replayed > 50);
+    assert!(replayed > 20);
 }

@@ -12,6 +12,8 @@ const LEAST_SECONDS_IF_LONG: f64 = 300e-6;
 const LEAST_SECONDS_IF_EARLY: f64 = 800e-6;
 /// For when all workers are busy, and too few tasks wait for them.
 const LEAST_SECONDS_IF_BUSY: f64 = 3e-3;
+/// The same among ranks, whose work comes in bursts: few tasks wait there most of the time.
+const LEAST_SECONDS_IF_BUSY_AMONG_RANKS: f64 = 50e-3;
 
 /// A GPU is no faster on a task that costs more, and copies overlap kernels only if there are several.
 const MOST_COST_ON_A_GPU: f64 = 4e10;
@@ -36,7 +38,7 @@ fn least_seconds(offer: &Offer) -> Option<f64> {
     } else if workers > 1 && offer.cost() * (tasks_per_worker * workers) as f64 > offer.horizon() {
         LEAST_SECONDS_IF_LONG
     } else if backlog + usize::from(offer.is_ready()) < workers {
-        LEAST_SECONDS_IF_BUSY
+        if offer.ranks() > 1 && workers > 1 { LEAST_SECONDS_IF_BUSY_AMONG_RANKS } else { LEAST_SECONDS_IF_BUSY }
     } else {
         return None;
     };
