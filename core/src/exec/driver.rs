@@ -91,7 +91,9 @@ impl Driver {
             self.is_open = true;
             self.check_capacity(engine, devices);
         }
-        self.admit(engine, devices);
+        if self.is_open {
+            self.admit(engine, devices);
+        }
         self.start_copies(engine, devices);
         self.is_unfinished = self.launch_one(engine);
         // What has just become ready may be more urgent than what the cores would be given.

@@ -111,6 +111,7 @@ impl Offer<'_> {
 
     /// The cost of the work that the cores are to end together with it.
     pub(super) fn horizon(&self) -> f64 {
-        if self.task.stays_on_cores { self.load.lent_cost() } else { self.remaining_cost() }
+        let lent = self.task.stays_on_cores.then(|| self.load.lent_cost());
+        lent.filter(|&cost| cost > 0.0).unwrap_or_else(|| self.remaining_cost())
     }
 }
