@@ -35,8 +35,8 @@ fn mapped_length(bytes: usize) -> usize {
 
 /// Panics if the system has no memory to give, which fails the task that asked.
 pub fn zeroed(bytes: usize) -> *mut u8 {
-    // SAFETY: the layout's size is not zero.
     let memory = if bytes < MAPPED_FROM {
+        // SAFETY: the layout's size is not zero.
         unsafe { alloc::alloc_zeroed(layout(bytes)) }
     } else {
         reuse(bytes).unwrap_or_else(|| map(bytes))

@@ -13,17 +13,17 @@ fn mix(a: u64, b: u64) -> u64 {
     (a.rotate_left(17) ^ b).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1)
 }
 
-static SPREAD: Kind<(In<Object<u64>>, Commute<Objects<u64>>)> =
-    Kind::<(In<Object<u64>>, Commute<Objects<u64>>)>::new("spread").cpu(|_, (value, sums)| {
-        sums.iter_mut().for_each(|sum| *sum += value % 1000);
-        Ok(())
-    });
+type Spread = Kind<(In<Object<u64>>, Commute<Objects<u64>>)>;
+static SPREAD: Spread = Spread::new("spread").cpu(|_, (value, sums)| {
+    sums.iter_mut().for_each(|sum| *sum += value % 1000);
+    Ok(())
+});
 
-static STIR: Kind<(In<Objects<u64>>, InOut<Object<u64>>)> = Kind::<(In<Objects<u64>>, InOut<Object<u64>>)>::new("stir")
-    .cpu(|_, (values, state)| {
-        *state = values.iter().fold(*state, |state, &value| mix(state, value)) >> 32;
-        Ok(())
-    });
+type Stir = Kind<(In<Objects<u64>>, InOut<Object<u64>>)>;
+static STIR: Stir = Stir::new("stir").cpu(|_, (values, state)| {
+    *state = values.iter().fold(*state, |state, &value| mix(state, value)) >> 32;
+    Ok(())
+});
 
 /// Adds `x` to `y` through a temporary, which must be zero in every round.
 type Detour = Kind<(In<Matrix<u64>>, InOut<Matrix<u64>>)>;
