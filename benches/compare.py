@@ -128,6 +128,23 @@ def policy(options: Options) -> None:
     plot_bars("policy", rows, "over_best_fixed")
 
 
+def hmat(options: Options) -> None:
+    """Assembly and factorization of a covariance on a sphere, beside hmat-oss, which has one thread."""
+    rows: list[Row] = []
+    for size in options.sizes or [20_000, 50_000]:
+        arguments = f"hmat --size {size} --length 0.1 --nugget 0.01 --tolerance 1e-4 --workers"
+        programs = [bench("froth", f"{arguments} 1"), bench("froth, 2 workers", f"{arguments} 2")]
+        programs += [bench("froth, 2 ranks", f"{arguments} 1", f"{MPIRUN} --bind-to core -n 2")]
+        results = alternate([*programs, Program("hmat-oss", f"{peer('hmat_gp')} {size} 0.1 0.01 1e-4 1")], options.rounds)
+        for name, runs in results.items():
+            seconds, log_det = median(runs, "seconds"), runs[0].get("log_det") or runs[0]["logdet"]
+            rows.append({"case": f"n = {size}", "program": name, "seconds": seconds})
+            rows[-1] |= {"over_froth": seconds / median(results["froth"], "seconds"), "log_det": f"{log_det:.3f}"}
+            rows[-1] |= {key: runs[0][key] for key in ("residual", "stored_bytes")}
+    report("hmat", rows)
+    plot_bars("hmat", rows, "seconds")
+
+
 def heat(options: Options) -> None:
     """Time steps with halos on one rank a core, beside a hand-written MPI program, whose bits they must have."""
     launcher, rows = f"{MPIRUN} --bind-to core -n {CORES}", []
@@ -178,7 +195,8 @@ def gpu(options: Options) -> None:
 
 
 COMPARISONS: dict[str, Callable[[Options], None]] = {
-    comparison.__name__: comparison for comparison in (cholesky, dense, ranks, tasks, grain, policy, gpu, heat, loop)
+    comparison.__name__: comparison
+    for comparison in (cholesky, dense, ranks, tasks, grain, policy, hmat, heat, loop, gpu)
 }
 
 
