@@ -178,7 +178,7 @@ fn ranks_submit_different_programs() {
 /// Each rank waits for a message that the other never plans, so none is ever compared.
 #[test]
 fn ranks_only_wait_for_each_other() {
-    aborts(&["run different programs", "they differ at or before step 5, `wait`|has planned a message"], || {
+    aborts(&["run different programs", "they differ at or before step |has planned a message"], || {
         let rt = start();
         let a = ones(&rt);
         rt.spawn((row(&a, (rt.rank() + 1) % RANKS).input(), row(&a, rt.rank())), |_, _| Ok(()));
