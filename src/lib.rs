@@ -65,6 +65,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/testing.md")]
+    mod testing {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
 }
