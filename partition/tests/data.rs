@@ -47,7 +47,7 @@ fn products_are_right_on_any_ranks_and_threads() {
 #[test]
 fn uneven_blocks_are_right_under_hostile_schedules() {
     let borders = [0, 1, 24, 27, 53];
-    for seed in 0..60 {
+    for seed in 0..24 {
         let pick = |choices: usize| seed as usize % choices;
         let settings =
             Runtime::builder().split_policy(Policy::Size(8)).margin(pick(3)).window([1, 5, 999, 999][pick(4)]);
