@@ -36,3 +36,19 @@ pub(crate) fn packed(value: &impl Pack) -> Vec<u8> {
     value.pack(&mut bytes);
     bytes
 }
+
+/// Appends what `write` appends, after its length.
+pub(crate) fn append_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let length_at = out.len();
+    out.extend([0; 8]);
+    write(out);
+    let length = (out.len() - length_at - 8) as u64;
+    out[length_at..][..8].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Takes from the front of `bytes` what [`append_sized`] wrote.
+pub(crate) fn take_sized<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], Failure> {
+    let length = bytes.split_off(..8).map(|length| u64::from_le_bytes(bytemuck::pod_read_unaligned(length)));
+    let taken = length.and_then(|length| bytes.split_off(..length as usize));
+    taken.ok_or_else(|| Failure::new("received packed values that are cut short"))
+}

@@ -163,3 +163,17 @@ fn the_default_margin_cuts_only_large_blocks() {
     assert_eq!([512, 1024, 2048, 4096].map(|block| messages(block, Runtime::builder())), [1, 4, 16, 16]);
     assert_eq!([0, 1, 3].map(|margin| messages(512, Runtime::builder().margin(margin))), [1, 4, 64]);
 }
+
+#[test]
+fn fetching_many_small_blocks_takes_only_a_few_rounds_of_messages() {
+    let run = Simulation::hostile(3, 1).run(|rt| {
+        let values = Objects::placed(rt, (0..3000u32).collect(), Placement::block_cyclic(1));
+        let start = rt.elapsed();
+        (0..50).for_each(|_| rt.wait().unwrap());
+        let waited = rt.elapsed();
+        assert_eq!(rt.fetch(&values).unwrap(), (0..3000).collect::<Vec<_>>());
+        (rt.elapsed() - waited, waited - start)
+    });
+    let times = run.unwrap().results;
+    assert!(times.iter().all(|(fetch, waits)| fetch < waits), "{times:?}");
+}

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::error::Failure;
-use crate::pack::Pack;
+use crate::pack::{Pack, append_sized, take_sized};
 use std::any::TypeId;
 use std::cell::UnsafeCell;
 use std::ops::Range;
@@ -39,11 +39,7 @@ impl<T: Pack + Default> AnyValues for Values<T> {
     unsafe fn pack(&self, range: Range<usize>, out: &mut Vec<u8>) {
         // SAFETY: the caller promises that nothing writes them.
         for value in unsafe { &*self.slice(range) } {
-            let length_at = out.len();
-            out.extend([0; 8]);
-            value.pack(out);
-            let length = (out.len() - length_at - 8) as u64;
-            out[length_at..][..8].copy_from_slice(&length.to_le_bytes());
+            append_sized(out, |out| value.pack(out));
         }
     }
 
@@ -76,13 +72,10 @@ impl AtomicStore {
 
     /// Replaces `values` with those that a store packed.
     pub fn unpack_into<T: Pack>(values: &mut [T], mut bytes: &[u8]) -> Result<(), Failure> {
-        let wrong_size = || Failure::new("received packed values of the wrong size");
         for value in values {
-            let (length, rest) = bytes.split_first_chunk().ok_or_else(wrong_size)?;
-            let (packed, rest) = rest.split_at_checked(u64::from_le_bytes(*length) as usize).ok_or_else(wrong_size)?;
-            (*value, bytes) = (T::unpack(packed)?, rest);
+            *value = T::unpack(take_sized(&mut bytes)?)?;
         }
-        if bytes.is_empty() { Ok(()) } else { Err(wrong_size()) }
+        if bytes.is_empty() { Ok(()) } else { Err(Failure::new("received too many packed values")) }
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -32,6 +32,10 @@ impl Load for Engine {
         }
     }
 
+    fn backlog_cost(&self) -> f64 {
+        self.queues.backlog_cost()
+    }
+
     fn remaining_cost(&self) -> f64 {
         self.counters.remaining_cost() as f64
     }

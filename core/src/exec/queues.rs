@@ -25,12 +25,14 @@ pub(crate) struct Item {
     pub order: Order,
     pub node: Arc<Node>,
     pub stage: Stage,
+    /// The task's, rounded to fit beside `stage`.
+    cost: f32,
 }
 
 impl Item {
     #[inline]
     pub fn new(node: Arc<Node>, stage: Stage) -> Self {
-        Self { order: node.order, node, stage }
+        Self { order: node.order, cost: node.task.cost as f32, node, stage }
     }
 }
 
@@ -60,6 +62,9 @@ impl Eq for Item {}
 struct Items {
     in_order: VecDeque<Item>,
     others: BinaryHeap<Item>,
+    /// The number and the cost of those that are not early offers.
+    ready: usize,
+    ready_cost: u64,
 }
 
 impl Items {
@@ -67,8 +72,18 @@ impl Items {
         self.in_order.len() + self.others.len()
     }
 
+    /// Counts an item in, or out with a `sign` of -1.
+    #[inline]
+    fn count(&mut self, item: &Item, sign: isize) {
+        if item.stage != Stage::Early {
+            self.ready = self.ready.wrapping_add_signed(sign);
+            self.ready_cost = self.ready_cost.wrapping_add_signed(sign as i64 * item.cost as i64);
+        }
+    }
+
     #[inline]
     fn push(&mut self, item: Item) {
+        self.count(&item, 1);
         if self.in_order.back().is_none_or(|last| *last >= item) {
             self.in_order.push_back(item)
         } else {
@@ -83,7 +98,9 @@ impl Items {
 
     #[inline]
     fn pop(&mut self) -> Option<Item> {
-        if self.in_order.front() >= self.others.peek() { self.in_order.pop_front() } else { self.others.pop() }
+        let is_in_order = self.in_order.front() >= self.others.peek();
+        let item = if is_in_order { self.in_order.pop_front() } else { self.others.pop() };
+        item.inspect(|item| self.count(item, -1))
     }
 }
 
@@ -92,19 +109,21 @@ const EMPTY: u64 = u64::MAX;
 /// The most items that a thief takes at once.
 const LOOT: usize = 32;
 
+/// Its other fields are written under the lock, to be read without it.
 struct Queue {
     items: Mutex<Items>,
-    /// The summary of the first item's order, to be read without the lock.
+    /// The summary of the first item's order.
     first: AtomicU64,
-    /// The items that are not early offers. Written under the lock.
     ready: AtomicUsize,
+    ready_cost: AtomicU64,
 }
 
 impl Queue {
     #[inline]
-    fn publish(&self, items: &Items, ready_change: isize) {
+    fn publish(&self, items: &Items) {
         self.first.store(items.peek().map_or(EMPTY, |item| item.order.summary()), Relaxed);
-        self.ready.store(self.ready.load(Relaxed).wrapping_add_signed(ready_change), Relaxed);
+        self.ready.store(items.ready, Relaxed);
+        self.ready_cost.store(items.ready_cost, Relaxed);
     }
 }
 
@@ -112,19 +131,17 @@ pub(crate) struct Queues(Box<[CachePadded<Queue>]>);
 
 impl Queues {
     pub fn new(lanes: usize) -> Self {
-        let queue = || Queue { items: Mutex::default(), first: AtomicU64::new(EMPTY), ready: AtomicUsize::new(0) };
+        let queue =
+            || Queue { items: Mutex::default(), first: AtomicU64::new(EMPTY), ready: 0.into(), ready_cost: 0.into() };
         Self((0..lanes).map(|_| CachePadded::new(queue())).collect())
     }
 
     #[inline]
     pub fn push(&self, lane: usize, new: impl IntoIterator<Item = Item>) {
-        let (queue, mut ready) = (&self.0[lane], 0);
+        let queue = &self.0[lane];
         let mut items = queue.items.lock();
-        for item in new {
-            ready += isize::from(item.stage != Stage::Early);
-            items.push(item);
-        }
-        queue.publish(&items, ready);
+        new.into_iter().for_each(|item| items.push(item));
+        queue.publish(&items);
     }
 
     /// The lane to take from, and the summary of its first item. A `thorough` search finds the best of the rank; otherwise
@@ -147,15 +164,13 @@ impl Queues {
             let queue = &self.0[victim];
             let mut items = queue.items.lock();
             let Some(item) = items.pop() else { continue };
-            let mut ready = isize::from(item.stage != Stage::Early);
             if victim == lane || thorough || items.len() < 2 {
-                queue.publish(&items, -ready);
+                queue.publish(&items);
                 return Some(item);
             }
             // Light tasks are stolen in bulk, or the thief would spend its time on the victim's lock.
             let loot: Vec<Item> = (0..(items.len() / 2).min(LOOT)).filter_map(|_| items.pop()).collect();
-            ready += loot.iter().filter(|item| item.stage != Stage::Early).count() as isize;
-            queue.publish(&items, -ready);
+            queue.publish(&items);
             drop(items);
             self.push(lane, loot);
             return Some(item);
@@ -172,11 +187,12 @@ impl Queues {
                 at -= items.len();
                 return None;
             }
-            let Items { in_order, others } = &mut *items;
+            let Items { in_order, others, .. } = &mut *items;
             in_order.extend(others.drain());
             let item = in_order.swap_remove_back(at)?;
             others.extend(in_order.drain(..));
-            queue.publish(&items, -isize::from(item.stage != Stage::Early));
+            items.count(&item, -1);
+            queue.publish(&items);
             Some(item)
         })
     }
@@ -187,5 +203,9 @@ impl Queues {
 
     pub fn backlog(&self) -> usize {
         self.0.iter().map(|queue| queue.ready.load(Relaxed)).sum()
+    }
+
+    pub fn backlog_cost(&self) -> f64 {
+        self.0.iter().map(|queue| queue.ready_cost.load(Relaxed) as f64).sum()
     }
 }

@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_micros(100);
 const PATIENCE_WITH_MESSAGES: Duration = Duration::from_millis(2);
 
+/// How long the network's thread sleeps while no message is due.
+const LONGEST_NAP: Duration = Duration::from_millis(4);
+
 /// How long a rank is blocked before it compares its program with its neighbours'.
 const SUSPICION: Duration = Duration::from_secs(1);
 
@@ -181,13 +184,22 @@ fn idle(engine: &Engine, worker: &mut Worker, is_done: &impl Fn() -> bool) {
                 engine.sleep.wake_submitter();
             }
             let prober = network.filter(|_| worker.lane == SUBMITTER);
-            engine.sleep.sleep(worker.lane, prober.map(|_| SUSPICION), is_idle);
+            engine.sleep.sleep(worker.lane, prober.map(|_| nap_after(since.elapsed())), is_idle);
             if since.elapsed() > SUSPICION {
                 prober.iter().for_each(|network| network.probe());
             }
         }
     }
     engine.idle.fetch_sub(1, Ordering::Relaxed);
+}
+
+/// How long a rank that has been blocked for `waited` sleeps before it looks for messages.
+///
+/// Looking late by more than a small share of the wait would make the other rank wait as long, and sleep in its turn.
+/// After long waits, the network's thread looks often enough.
+fn nap_after(waited: Duration) -> Duration {
+    const SHARE: u32 = 16;
+    if waited < SHARE * LONGEST_NAP { waited / SHARE } else { SUSPICION }
 }
 
 /// Polls a GPU while it is busy, and sleeps while it is not. Naps leave the core to a worker during long kernels.
@@ -221,7 +233,7 @@ fn move_messages(engine: &Engine, stopping: &AtomicBool) {
         let longest = match (is_busy, engine.sleep.sleepers() > 0) {
             (true, true) => Duration::from_micros(100),
             (true, false) => Duration::from_millis(1),
-            (false, _) => Duration::from_millis(4),
+            (false, _) => LONGEST_NAP,
         };
         nap = if is_active { SHORTEST_NAP } else { longest.min(2 * nap) };
         thread::park_timeout(nap);

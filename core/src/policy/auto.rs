@@ -10,7 +10,7 @@ pub(crate) const LEAST_SECONDS_TO_SPLIT: f64 = 100e-6;
 const LEAST_SECONDS_IF_LONG: f64 = 300e-6;
 /// For a task that is not ready, whose children could start on the first pieces of its inputs.
 const LEAST_SECONDS_IF_EARLY: f64 = 800e-6;
-/// For when all workers are busy, and too few tasks wait for them.
+/// For when all workers are busy, and what waits for them would run out before the task ends.
 const LEAST_SECONDS_IF_BUSY: f64 = 3e-3;
 /// The same among ranks, whose work comes in bursts: few tasks wait there most of the time.
 const LEAST_SECONDS_IF_BUSY_AMONG_RANKS: f64 = 50e-3;
@@ -31,13 +31,14 @@ fn least_seconds(offer: &Offer) -> Option<f64> {
     let (workers, backlog) = (offer.workers(Cpu), offer.backlog(Cpu));
     // The more workers, the more of the end is a chain of tasks rather than a heap.
     let tasks_per_worker = workers.min(8);
+    let outlasts_backlog = || offer.cost() * (workers - 1) as f64 > offer.load.backlog_cost();
     let least = if workers == 1 && offer.ranks() == 1 {
         return None;
     } else if backlog < offer.idle(Cpu) {
         LEAST_SECONDS_TO_SPLIT
     } else if workers > 1 && offer.cost() * (tasks_per_worker * workers) as f64 > offer.horizon() {
         LEAST_SECONDS_IF_LONG
-    } else if backlog + usize::from(offer.is_ready()) < workers {
+    } else if backlog + usize::from(offer.is_ready()) < workers || outlasts_backlog() {
         if offer.ranks() > 1 && workers > 1 { LEAST_SECONDS_IF_BUSY_AMONG_RANKS } else { LEAST_SECONDS_IF_BUSY }
     } else {
         return None;

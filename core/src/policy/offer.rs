@@ -9,6 +9,8 @@ pub(crate) trait Load {
     fn workers(&self, processor: Processor) -> usize;
     fn idle(&self, processor: Processor) -> usize;
     fn backlog(&self, processor: Processor) -> usize;
+    /// The cost of the ready tasks that wait for cores.
+    fn backlog_cost(&self) -> f64;
     fn remaining_cost(&self) -> f64;
     /// The cost of the unfinished tasks that cores have taken from the GPUs' queue.
     fn lent_cost(&self) -> f64;

@@ -8,11 +8,13 @@ use crate::data::{DatumId, DatumState, DenseStore, Grid, Owners, Store};
 use crate::digest::Digest;
 use crate::error::{Error, Result, guarded};
 use crate::exec::Devices;
+use crate::pack::{append_sized, take_sized};
 use crate::plan::TopLevel;
 use crate::region::Region;
 use crate::task::mode::{Mode, Use};
 use crate::task::{Access, Claim, Datum, Fetch, Form, In, IntoArgs, Part, Piece, Sink, Site, Task, Work};
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -116,6 +118,22 @@ impl Program {
     }
 }
 
+/// The next few megabytes of `pieces`, by owner. Ranks that took turns at each small block would wait a latency for each.
+fn next_batch(
+    datum: &DatumState,
+    pieces: &mut impl Iterator<Item = (usize, Region)>,
+) -> Option<BTreeMap<usize, Vec<Region>>> {
+    const BATCH_BYTES: u64 = 4 << 20;
+    let (mut batch, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    while bytes < BATCH_BYTES
+        && let Some((block, piece)) = pieces.next()
+    {
+        bytes += datum.weight(&piece);
+        batch.entry(datum.owner(block)).or_default().push(piece);
+    }
+    (!batch.is_empty()).then_some(batch)
+}
+
 impl Runtime {
     #[track_caller]
     pub(super) fn access(&self, claim: Claim) -> Access {
@@ -138,18 +156,22 @@ impl Runtime {
         let access = self.access(part.into_args().claim(Form::Pieces));
         let (mut turn, Access { datum, region, .. }) = (self.program.hold("fetch", &access)?, &access);
         let mut owned = D::blank(region.dim());
-        for (block, piece) in datum.grid.pieces(*region).filter(|_| self.program.engine.settings.has_data) {
-            let packed = turn.broadcast(datum.owner(block), || {
+        let mut pieces = datum.grid.pieces(*region).filter(|_| self.program.engine.settings.has_data);
+        for (owner, pieces) in std::iter::from_fn(|| next_batch(datum, &mut pieces)).flatten() {
+            let packed = turn.broadcast(owner, || {
                 let mut bytes = Vec::new();
-                // SAFETY: the piece is written, and no later writer can be submitted during this turn.
-                unsafe { datum.pack(&piece, &mut bytes) };
+                // SAFETY: the pieces are written, and no later writer can be submitted during this turn.
+                pieces.iter().for_each(|piece| append_sized(&mut bytes, |out| unsafe { datum.pack(piece, out) }));
                 bytes
             })?;
-            let [rows, cols] = [0, 1].map(|axis| {
-                let corner = region.range(axis).start;
-                piece.range(axis).start - corner..piece.range(axis).end - corner
-            });
-            D::fill(&mut owned, Region::new(rows, cols), &packed)?;
+            let mut rest = &packed[..];
+            for piece in pieces {
+                let [rows, cols] = [0, 1].map(|axis| {
+                    let corner = region.range(axis).start;
+                    piece.range(axis).start - corner..piece.range(axis).end - corner
+                });
+                D::fill(&mut owned, Region::new(rows, cols), take_sized(&mut rest)?)?;
+            }
         }
         Ok(owned)
     }
