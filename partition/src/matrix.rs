@@ -1,6 +1,6 @@
 //! Dense matrices.
 
-use crate::{Placement, Tiles, views};
+use crate::{Placement, views};
 use froth_core::internal::{Cuts, DenseStore, Fetch, Grid, Region, Registration, Store};
 use froth_core::mode::Mode;
 use froth_core::{Failure, InOut, Kind, Out, Part, Result, Runtime, Split};
@@ -32,10 +32,7 @@ fn fill<T: Element>() -> &'static Kind<(Entries<T>, Out<Matrix<T>>)> {
                 Zip::indexed(view.reversed_axes()).for_each(|(j, i), element| *element = entry(top + i, left + j));
                 Ok(())
             })
-            .split(|s, (entry, part)| match s.tile_size() {
-                Some(size) => part.tiles(size).for_each(|&tile| s.submit(fill(), (entry.clone(), tile))),
-                None => s.decline(),
-            })
+            .split(|s, args| s.divide(fill(), args))
     }
 }
 

@@ -177,3 +177,11 @@ fn fetching_many_small_blocks_takes_only_a_few_rounds_of_messages() {
     let times = run.unwrap().results;
     assert!(times.iter().all(|(fetch, waits)| fetch < waits), "{times:?}");
 }
+
+#[test]
+fn tall_blocks_are_filled_whole() {
+    let rt = Runtime::builder().workers(1).build().unwrap();
+    let a = Matrix::from_fn(&rt, (64, 8), Placement::blocks(64, 2), entry);
+    assert_eq!(rt.fetch(&a).unwrap(), Array2::from_shape_fn((64, 8), |(i, j)| entry(i, j)));
+    assert_eq!(rt.stats().unwrap().tasks, 4);
+}

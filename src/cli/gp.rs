@@ -66,6 +66,7 @@ impl Gp {
         self.output.iter().try_for_each(|path| session.check_writable(path))?;
         session.stage("reading");
         let table = read(session, &self.points, &[&coordinates[..], &[&self.value]].concat())?;
+        session.check_hmatrix_memory(table.lines().len())?;
         let locations = self.predict.as_ref().map(|path| read(session, path, &coordinates)).transpose()?;
 
         let given =

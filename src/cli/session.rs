@@ -94,6 +94,12 @@ impl Session {
         })
     }
 
+    /// Refuses an H-matrix that no tolerance would make fit.
+    pub fn check_hmatrix_memory(&self, points: usize) -> Result<()> {
+        const LEAST_BYTES_PER_POINT: f64 = 2000.0;
+        self.check_memory(format!("an H-matrix of {points} points"), points as f64 * LEAST_BYTES_PER_POINT)
+    }
+
     /// Prints the report on rank 0, or the error on every rank, and gives the exit status.
     pub fn end(mut self, outcome: Result<Report>) -> ExitCode {
         let (rank, ranks) = (self.rank(), self.runtime.get().map_or(1, Runtime::ranks));

@@ -110,6 +110,7 @@ impl MatrixFile {
     }
 
     /// An error about the matrix's size, which names the line that declares it.
+    #[doc(hidden)]
     pub fn size_error(&self, cause: impl Into<String>) -> Error {
         Fault::new(self.header.line, cause).in_file(&self.path)
     }

@@ -27,6 +27,12 @@ mod table_layout;
 
 pub use error::Error;
 pub use matrix::{MatrixFile, read_matrix};
-pub use memory::{format_bytes, memory_limit};
-pub use output::{check_writable, replace_file, write_matrix, write_table};
+pub use output::{replace_file, write_matrix, write_table};
 pub use table::Table;
+
+// For the command line. They may change in any release.
+#[doc(hidden)]
+pub use {
+    memory::{format_bytes, memory_limit},
+    output::check_writable,
+};

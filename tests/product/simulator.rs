@@ -179,6 +179,27 @@ fn a_real_run_is_replayed_and_calibrates() {
     froth(1, &simulate).fails(1, "has no potrf");
 }
 
+/// This text stays as it is when the format changes.
+#[test]
+fn a_recording_of_version_1_opens() {
+    let text = r#"{"format":"froth recording","version":1,"seconds":0.004,"ranks":2,"workers":1,"gpus":0,
+"data":[
+{"name":"data0","is_temporary":false,"borders":[[0,8],[0,8,16]],"owners":{"cyclic":[1,2]},"bytes":{"per_element":8}}
+],
+"program":[
+{"task":{"kind":"both","depth":0,"cost":2,"nanoseconds":null,"only_splits":true,"parts":[[0,[0,8],[0,16],"ReadWrite","Plain"]]}},
+{"task":{"kind":"left","depth":1,"cost":1,"nanoseconds":1000000,"priority":1,"parts":[[0,[0,8],[0,8],"Write","Plain"]]}},
+{"task":{"kind":"right","depth":1,"cost":1,"nanoseconds":2000000,"runs_on":1,"parts":[[0,[0,8],[0,8],"Read","Plain"],[0,[0,8],[8,16],"ReadWrite","Plain"]]}},
+{"fetch":[0,[0,8],[8,16],"Read","Pieces"]},
+{"pause":1000000},
+"wait"
+]}"#;
+    let recording = Recording::read(Scratch::new().file("run.json", text)).unwrap();
+    let replay = Simulation::modelled(2).replay(&recording, 1.0).unwrap();
+    assert_close(replay.seconds, 0.004, 0.02);
+    assert_eq!((replay.results[0].tasks, replay.results[0].bytes_sent), (2, 512));
+}
+
 #[test]
 fn bad_recordings_are_refused_with_their_cause() {
     let scratch = Scratch::new();

@@ -20,6 +20,8 @@ impl<T: Send + Sync + ?Sized + 'static> Value for Arc<T> {}
 
 /// The arguments of a kind: a [`Value`], a [`Part`], [`Pieces`], a [`Peek`], or a tuple, `Vec` or `Option` of arguments.
 ///
+/// Only froth implements it. For a plain type of your own, implement [`Value`].
+///
 /// # Safety
 /// `view` and `device` take one site for each part that `declare` gives, in the same order, and use it in that mode.
 #[diagnostic::on_unimplemented(

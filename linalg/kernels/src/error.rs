@@ -15,6 +15,7 @@ pub struct NotPositiveDefinite {
 
 impl NotPositiveDefinite {
     /// The error for `pivot` in `row`.
+    #[doc(hidden)]
     pub fn new(row: usize, pivot: f64) -> Self {
         Self { row, pivot }
     }
@@ -37,6 +38,7 @@ pub struct Singular {
 
 impl Singular {
     /// Accepts the pivot of `column` if it can be divided by.
+    #[doc(hidden)]
     pub fn check<T: crate::Scalar>(column: usize, pivot: T) -> Result<(), Singular> {
         if pivot.is_finite() && pivot != T::zero() {
             return Ok(());

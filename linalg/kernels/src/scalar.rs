@@ -51,6 +51,7 @@ pub trait Scalar:
     type Real: Real;
 
     /// Which of the four this is.
+    #[doc(hidden)]
     const TAG: ScalarTag;
     /// Whether there is an imaginary part.
     const IS_COMPLEX: bool;

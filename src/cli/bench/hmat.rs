@@ -12,8 +12,6 @@ use crate::cli::{Error, Report, Result, Session};
 
 /// The rows on which the residual is measured.
 const CHECKED_ROWS: usize = 2000;
-/// No tolerance makes a point take less memory than this.
-const LEAST_BYTES_PER_POINT: f64 = 2000.0;
 
 /// Assemble and factor an exponential covariance over points of a sphere, as an H-matrix
 #[derive(clap::Args)]
@@ -41,7 +39,7 @@ pub struct Hmat {
 impl Hmat {
     pub fn run(self, session: &Session) -> Result<Report> {
         let (rt, Hmat { size, length, nugget, .. }) = (session.runtime()?, &self);
-        session.check_memory(format!("an H-matrix of {size} points"), *size as f64 * LEAST_BYTES_PER_POINT)?;
+        session.check_hmatrix_memory(*size)?;
         self.svg.iter().try_for_each(|path| session.check_writable(path))?;
         let (points, rate, nugget) = (fibonacci_sphere(*size), (-1.0 / length).max(f64::MIN), *nugget);
         let coordinates = Array2::from(points.clone());
