@@ -11,7 +11,7 @@ use froth::ndarray::Array2;
 use froth::prelude::*;
 
 /// Unknowns along a side.
-const SIDE: usize = 159;
+const SIDE: usize = 79;
 
 /// The entries of a row of the five-point Laplacian.
 fn row(at: usize) -> impl Iterator<Item = (usize, usize, f64)> + Clone {

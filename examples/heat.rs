@@ -1,6 +1,6 @@
 //! Heat spreading through a plate, from its top edge and from a hot disc, drawn as a picture.
 //!
-//!     cargo run --release --example heat [heat.ppm]
+//!     cargo run --release --example heat [PICTURE.ppm [STEPS]]
 //!     mpirun -n 4 target/release/examples/heat
 //!
 //! One pair of time steps is recorded, and replayed. Between ranks, only the borders of blocks travel.
@@ -8,7 +8,6 @@
 use froth::prelude::*;
 
 const SIDE: usize = 300;
-const STEPS: usize = 1000;
 
 fn initial(i: usize, j: usize) -> f64 {
     let (down, across) = (i as f64 / SIDE as f64, j as f64 / SIDE as f64);
@@ -30,6 +29,7 @@ fn colour(temperature: f64) -> [u8; 3] {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args().nth(1).unwrap_or("heat.ppm".into());
+    let pairs = std::env::args().nth(2).map_or(Ok(1000), |steps| steps.parse::<usize>())?.div_ceil(2);
     let rt = Runtime::new()?;
     let [u, v] = [(); 2].map(|()| Matrix::from_fn(&rt, (SIDE, SIDE), Placement::blocks(SIDE, SIDE / 4), initial));
 
@@ -37,7 +37,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         step(s, &u, &v);
         step(s, &v, &u);
     });
-    two_steps.repeat(STEPS / 2);
+    two_steps.repeat(pairs);
 
     let u = u.into_array()?;
     if rt.rank() == 0 {
@@ -46,7 +46,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             u.iter().try_for_each(|&temperature| out.write_all(&colour(temperature)))
         })?;
         println!(
-            "after {STEPS} steps the mean temperature is {:.6}; the picture is in {path}",
+            "after {} steps the mean temperature is {:.6}; the picture is in {path}",
+            2 * pairs,
             u.sum() / u.len() as f64
         );
     }

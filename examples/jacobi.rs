@@ -8,7 +8,7 @@
 use froth::ndarray::{Axis, s};
 use froth::prelude::*;
 
-const SIZE: usize = 1000;
+const SIZE: usize = 400;
 
 fn entry(i: usize, j: usize) -> f64 {
     if i == j { 30.0 } else { 1.0 / i.abs_diff(j) as f64 }
@@ -22,7 +22,7 @@ static CLEAR: Clear = Clear::new("clear").cpu(|_, sum| {
 
 fn main() -> froth::Result<()> {
     let rt = Runtime::new()?;
-    let bands = Placement::blocks(125, SIZE);
+    let bands = Placement::blocks(SIZE / 8, SIZE);
     let a = Matrix::from_fn(&rt, (SIZE, SIZE), bands.clone(), entry);
     // The sums of the rows, so that the solution is all ones.
     let b = Matrix::from_fn(&rt, (SIZE, 1), bands.clone(), |i, _| (0..SIZE).map(|j| entry(i, j)).sum());

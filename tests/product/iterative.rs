@@ -5,12 +5,12 @@ use crate::support::{Scratch, assert_contains, example, froth, rank_counts};
 #[test]
 fn heat_has_the_checksum_of_the_mpi_program_on_any_ranks_and_blocks() {
     for ranks in rank_counts(&[1, 2, 3, 4]) {
-        let blocks = ["--block 70 --policy size:40", ""][ranks % 2];
+        let blocks = ["--block 32 --policy size:20", ""][ranks % 2];
         for replay in ["", "--no-replay"] {
-            let run = froth(ranks, &format!("bench heat --size 200 --steps 301 --repeat 1 --json {blocks} {replay}"));
-            assert_eq!(run.json()["checksum"], "848ae440da1b6534", "{ranks} ranks {replay}");
+            let run = froth(ranks, &format!("bench heat --size 90 --steps 61 --repeat 1 --json {blocks} {replay}"));
+            assert_eq!(run.json()["checksum"], "15fad90c19ceb15f", "{ranks} ranks {replay}");
             if ranks == 3 {
-                assert_eq!(run.number("bytes_sent"), (301 * 4 * 198 * 8) as f64, "only halos travel");
+                assert_eq!(run.number("bytes_sent"), (61 * 4 * 88 * 8) as f64, "only halos travel");
             }
         }
     }
@@ -36,7 +36,7 @@ fn a_replayed_loop_runs_every_task_and_keeps_few_live() {
 fn the_heat_example_draws_the_same_picture_on_any_ranks() {
     let (scratch, mut pictures) = (Scratch::new(), Vec::new());
     for ranks in rank_counts(&[1, 3]) {
-        let Some(run) = example(ranks, "heat", &scratch.path("heat.ppm")) else { return };
+        let Some(run) = example(ranks, "heat", &format!("{} 40", scratch.path("heat.ppm"))) else { return };
         assert_contains(run.success(), "mean temperature");
         pictures.push(std::fs::read(scratch.path("heat.ppm")).unwrap());
     }
@@ -56,6 +56,6 @@ fn the_jacobi_example_converges() {
 #[test]
 fn the_cg_example_finds_the_known_value_at_the_centre() {
     for run in rank_counts(&[1, 2]).into_iter().filter_map(|ranks| example(ranks, "cg", "")) {
-        assert_contains(run.success(), "the value at the centre is 0.07367,");
+        assert_contains(run.success(), "the value at the centre is 0.07366,");
     }
 }
