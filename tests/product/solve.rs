@@ -113,7 +113,7 @@ fn a_file_that_one_rank_lacks_ends_all_ranks() {
     let scratch = Scratch::new();
     scratch.file("a0.csv", "1");
     for ranks in rank_counts(&[2]) {
-        let script = format!("exec {FROTH} solve {}$OMPI_COMM_WORLD_RANK.csv", scratch.path("a"));
+        let script = format!("exec {FROTH} solve {}${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}.csv", scratch.path("a"));
         let run = run(launch(ranks, "sh").args(["-c", &script]));
         run.fails(1, "(on rank 1)");
         assert_eq!(run.stderr.matches("a1.csv: No such file").count(), ranks);

@@ -51,10 +51,16 @@ fn place_in(communicator: MPI_Comm) -> (usize, usize) {
     (rank as usize, ranks as usize)
 }
 
-fn abort(message: &str) -> ! {
-    IS_ABORTING.store(true, Ordering::SeqCst);
+fn say_last(message: &str) {
     // One write, so that the ranks' lines do not mingle.
     _ = std::io::stderr().write_all(format!("froth: {message}\n").as_bytes());
+    // MPICH's launcher drops the output that it has not forwarded when a job ends.
+    std::thread::sleep(std::time::Duration::from_millis(200));
+}
+
+fn abort(message: &str) -> ! {
+    IS_ABORTING.store(true, Ordering::SeqCst);
+    say_last(message);
     // SAFETY: see the module.
     unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
     std::process::abort()
@@ -81,7 +87,13 @@ extern "C" fn finalize_at_exit() {
     // A rank that exits in mid-run must not wait for the others. Without finalizing, the launcher ends the job.
     if OPEN_TRANSPORTS.load(Ordering::SeqCst) > 0 {
         if !IS_ABORTING.load(Ordering::SeqCst) {
-            eprintln!("froth: rank {} exits while its runtime is running", super::launcher_rank());
+            say_last(&format!("rank {} exits while its runtime is running", super::launcher_rank()));
+            // MPICH's launcher would pass a status of 0 on as the job's.
+            // SAFETY: neither has a precondition, and unlike `exit`, both may be called from an exit handler.
+            unsafe {
+                libc::fflush(null_mut());
+                libc::_exit(1);
+            }
         }
     } else if is_initialized()
         && let Some(world) = OWN_WORLD.try_lock().and_then(|mut world| world.take())
