@@ -35,7 +35,7 @@ impl Layout {
             Some(size) => tree.order().len().div_ceil(size),
             None if ranks == 1 => 1,
             // Work gathers near the diagonal, so few tiles leave ranks waiting for it. Planning grows as their cube.
-            None => (TILES_PER_RANK * grid_rows).max((tree.order().len() as f64).cbrt() as usize),
+            None => (TILES_PER_RANK * grid_rows).max((0.75 * (tree.order().len() as f64).cbrt()) as usize),
         };
         let level = tiles.next_power_of_two().ilog2().min(tree.depth());
         let root = Block::root(tree, Admissibility::standard(eta).from_level(level));
