@@ -32,7 +32,7 @@ impl Loop {
         let (mut times, mut checksums) = ([Vec::new(), Vec::new()], Vec::new());
         for replays in (0..self.repeat).flat_map(|_| [false, true]) {
             let cells = Objects::new(rt, graph.initial_cells());
-            let round = |s: &Scope| graph.submit(s, &cells, false);
+            let round = |s: &Scope| graph.submit(s, &cells);
             rt.wait()?;
             let start = rt.elapsed();
             if replays {
@@ -42,7 +42,7 @@ impl Loop {
             }
             rt.wait()?;
             times[usize::from(replays)].push((rt.elapsed() - start).as_secs_f64());
-            checksums.push(Graph::checksum(&cells.into_vec()?));
+            checksums.push(graph.checksum(&cells.into_vec()?));
         }
         if checksums.iter().any(|&checksum| checksum != checksums[0]) {
             return Err(Error::new("the result is wrong: the replayed loop differs from the submitted one"));

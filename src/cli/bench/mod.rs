@@ -5,6 +5,7 @@ mod heat;
 mod hmat;
 mod loops;
 mod task_graph;
+mod task_groups;
 mod tasks;
 
 use super::{Report, Result, Session};

@@ -5,12 +5,11 @@ use froth::prelude::*;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-const INDEPENDENT_CELLS: usize = 1024;
-const STENCIL_WIDTH: usize = 64;
+pub const INDEPENDENT_CELLS: usize = 1024;
+pub const STENCIL_WIDTH: usize = 64;
 
-/// With `--nested`, the most leaves of a bubble, and the most bubbles of a bubble.
-const LEAVES_PER_BUBBLE: usize = 512;
-const BUBBLES_PER_BUBBLE: usize = 16;
+/// The Cholesky pattern stores its cells in square blocks of this side.
+pub const BLOCK: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Pattern {
@@ -29,20 +28,20 @@ pub enum Pattern {
 #[repr(align(64))]
 pub struct Cell(u64);
 
-type Cells = Objects<Cell>;
+pub type Cells = Objects<Cell>;
 
 #[derive(Clone, Copy)]
 pub struct Graph {
-    pattern: Pattern,
+    pub pattern: Pattern,
     pub tasks: usize,
     /// The side of the Cholesky pattern's matrix.
-    tiles: usize,
+    pub tiles: usize,
     grain: Duration,
 }
 
 impl Value for Graph {}
 
-struct Leaf {
+pub struct Leaf {
     number: usize,
     output: usize,
     inputs: [Option<usize>; 3],
@@ -80,30 +79,17 @@ static LEAF: LeafKind = LeafKind::new("leaf").cpu(|_, (update, output, a, b, c)|
     Ok(())
 });
 
-/// The leaves with these numbers, on a range of the cells that holds all that they touch.
-type GroupKind = Kind<(Graph, Range<usize>, InOut<Cells>)>;
-static GROUP: GroupKind = GroupKind::new("group").split(|s, (graph, numbers, cells)| {
-    if numbers.len() <= LEAVES_PER_BUBBLE {
-        return graph.submit_leaves(s, numbers, cells);
-    }
-    let share = numbers.len().div_ceil(BUBBLES_PER_BUBBLE).next_multiple_of(LEAVES_PER_BUBBLE);
-    for first in numbers.clone().step_by(share) {
-        let group = first..numbers.end.min(first + share);
-        let touched = if graph.pattern == Pattern::Independent && share == LEAVES_PER_BUBBLE {
-            cells.slice(first % INDEPENDENT_CELLS..=(group.end - 1) % INDEPENDENT_CELLS)
-        } else {
-            cells
-        };
-        s.submit(&GROUP, (graph, group, touched));
-    }
-});
-
 fn triangle(side: usize) -> usize {
     side * (side + 1) / 2
 }
 
 fn tetrahedron(side: usize) -> usize {
     triangle(side) * (side + 2) / 3
+}
+
+/// Where the cell of tile (i, j) of the Cholesky pattern is.
+pub fn tile(i: usize, j: usize) -> usize {
+    ((triangle(i / BLOCK) + j / BLOCK) * BLOCK + i % BLOCK) * BLOCK + j % BLOCK
 }
 
 impl Graph {
@@ -113,36 +99,54 @@ impl Graph {
         Self { pattern, tasks: if pattern == Pattern::Cholesky { tetrahedron(tiles) } else { tasks }, tiles, grain }
     }
 
-    pub fn initial_cells(&self) -> Vec<Cell> {
-        let count = match self.pattern {
-            Pattern::Chain => 1,
-            Pattern::Independent => INDEPENDENT_CELLS,
-            Pattern::Stencil => 2 * STENCIL_WIDTH,
-            Pattern::Cholesky => triangle(self.tiles),
-        };
-        (0..count as u64).map(Cell).collect()
+    /// Where the cells are, in the order of the peers.
+    fn places(&self) -> Vec<usize> {
+        match self.pattern {
+            Pattern::Chain => vec![0],
+            Pattern::Independent => (0..INDEPENDENT_CELLS).collect(),
+            Pattern::Stencil => (0..2 * STENCIL_WIDTH).collect(),
+            Pattern::Cholesky => (0..self.tiles).flat_map(|i| (0..=i).map(move |j| tile(i, j))).collect(),
+        }
     }
 
-    pub fn checksum(cells: &[Cell]) -> u64 {
-        cells.iter().fold(0, |state, cell| mix(state, cell.0))
+    pub fn initial_cells(&self) -> Vec<Cell> {
+        let places = self.places();
+        let mut cells = vec![Cell::default(); places.last().map_or(0, |last| last + 1)];
+        places.into_iter().zip(0..).for_each(|(place, value)| cells[place] = Cell(value));
+        cells
+    }
+
+    pub fn checksum(&self, cells: &[Cell]) -> u64 {
+        self.places().into_iter().fold(0, |state, place| mix(state, cells[place].0))
     }
 
     /// The checksum of a plain loop over the tasks.
     pub fn sequential_checksum(&self) -> u64 {
         let mut cells = self.initial_cells();
-        self.for_each_leaf(0..self.tasks, |leaf| {
+        self.for_each_leaf(|leaf| {
             let inputs = leaf.inputs.into_iter().flatten().map(|input| cells[input].0);
             cells[leaf.output].0 = self.update(&leaf).apply(cells[leaf.output].0, inputs);
         });
-        Self::checksum(&cells)
+        self.checksum(&cells)
     }
 
-    pub fn submit(&self, s: &Scope, cells: &Cells, nested: bool) {
-        if nested {
-            s.submit(&GROUP, (*self, 0..self.tasks, cells))
-        } else {
-            self.submit_leaves(s, 0..self.tasks, cells.part())
-        }
+    /// Submits every task, in order.
+    pub fn submit(&self, s: &Scope, cells: &Cells) {
+        let cells = cells.part();
+        let cell = |at: usize| cells.slice(at..=at);
+        self.for_each_leaf(|leaf| self.submit_leaf(s, leaf, cell, |at| cell(at).input()));
+    }
+
+    /// Submits a task on the cells that `output` and `input` find.
+    pub fn submit_leaf(
+        &self,
+        s: &Scope,
+        leaf: Leaf,
+        output: impl Fn(usize) -> InOut<Cells>,
+        input: impl Fn(usize) -> In<Cells>,
+    ) {
+        let [a, b, c] = leaf.inputs.map(|at| at.map(&input));
+        s.submit(&LEAF, (self.update(&leaf), output(leaf.output), a, b, c));
     }
 
     fn update(&self, leaf: &Leaf) -> Update {
@@ -153,57 +157,41 @@ impl Graph {
         }
     }
 
-    fn submit_leaves(&self, s: &Scope, numbers: Range<usize>, cells: InOut<Cells>) {
-        let cell = |index: usize| cells.slice(index - cells.rows().start..=index - cells.rows().start);
-        self.for_each_leaf(numbers, |leaf| {
-            let [a, b, c] = leaf.inputs.map(|input| input.map(cell));
-            s.submit(&LEAF, (self.update(&leaf), cell(leaf.output), a, b, c));
-        });
+    fn for_each_leaf(&self, mut visit: impl FnMut(Leaf)) {
+        if self.pattern != Pattern::Cholesky {
+            return (0..self.tasks).for_each(|number| visit(self.leaf(number)));
+        }
+        self.for_each_tile_leaf([(); 3].map(|()| 0..self.tiles), visit);
     }
 
-    fn for_each_leaf(&self, numbers: Range<usize>, mut visit: impl FnMut(Leaf)) {
+    /// A task of any pattern but Cholesky.
+    pub fn leaf(&self, number: usize) -> Leaf {
         match self.pattern {
-            Pattern::Chain => numbers.for_each(|number| visit(Leaf { number, output: 0, inputs: [None; 3] })),
-            Pattern::Independent => {
-                numbers
-                    .for_each(|number| visit(Leaf { number, output: number % INDEPENDENT_CELLS, inputs: [None; 3] }));
-            }
-            Pattern::Stencil => numbers.for_each(|number| {
+            Pattern::Independent => Leaf { number, output: number % INDEPENDENT_CELLS, inputs: [None; 3] },
+            Pattern::Stencil => {
                 let (i, to) = (number % STENCIL_WIDTH, number / STENCIL_WIDTH % 2 * STENCIL_WIDTH);
                 let neighbours = [i.checked_sub(1), Some(i), Some(i + 1).filter(|&j| j < STENCIL_WIDTH)];
-                visit(Leaf { number, output: to + i, inputs: neighbours.map(|j| Some(STENCIL_WIDTH - to + j?)) });
-            }),
-            Pattern::Cholesky => self.for_each_cholesky_leaf(numbers, visit),
+                Leaf { number, output: to + i, inputs: neighbours.map(|j| Some(STENCIL_WIDTH - to + j?)) }
+            }
+            _ => Leaf { number, output: 0, inputs: [None; 3] },
         }
     }
 
-    /// Step `k` has one task for each tile (i, j) with k ≤ j ≤ i, down the columns.
-    fn for_each_cholesky_leaf(&self, numbers: Range<usize>, mut visit: impl FnMut(Leaf)) {
-        let (tile, side) = (|i, j| triangle(i) + j, self.tiles);
-        let (mut k, mut skipped) = (0, numbers.start);
-        while skipped >= triangle(side - k) {
-            skipped -= triangle(side - k);
-            k += 1;
-        }
-        let mut j = k;
-        while skipped >= side - j {
-            skipped -= side - j;
-            j += 1;
-        }
-        let mut i = j + skipped;
-        for number in numbers {
-            let inputs = match (j == k, i == j) {
-                (true, true) => [None; 3],
-                (true, false) => [Some(tile(k, k)), None, None],
-                (false, true) => [Some(tile(j, k)), None, None],
-                (false, false) => [Some(tile(i, k)), Some(tile(j, k)), None],
-            };
-            visit(Leaf { number, output: tile(i, j), inputs });
-            (k, j, i) = match (i + 1 < side, j + 1 < side) {
-                (true, _) => (k, j, i + 1),
-                (false, true) => (k, j + 1, j + 1),
-                (false, false) => (k + 1, k + 1, k + 1),
-            };
+    /// Step `k` of Cholesky has one task for each tile (i, j) with k ≤ j ≤ i, down the columns.
+    pub fn for_each_tile_leaf(&self, [steps, columns, rows]: [Range<usize>; 3], mut visit: impl FnMut(Leaf)) {
+        for k in steps {
+            for j in columns.start.max(k)..columns.end {
+                let first = self.tasks - tetrahedron(self.tiles - k - 1) - triangle(self.tiles - j);
+                for i in rows.start.max(j)..rows.end {
+                    let inputs = match (j == k, i == j) {
+                        (true, true) => [None; 3],
+                        (true, false) => [Some(tile(k, k)), None, None],
+                        (false, true) => [Some(tile(j, k)), None, None],
+                        (false, false) => [Some(tile(i, k)), Some(tile(j, k)), None],
+                    };
+                    visit(Leaf { number: first + i - j, output: tile(i, j), inputs });
+                }
+            }
         }
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use froth::prelude::*;
 
-use super::median;
 use super::task_graph::{Graph, Pattern};
+use super::{median, task_groups};
 use crate::cli::options::{positive, whole};
 use crate::cli::{Error, Report, Result, Session};
 
@@ -31,18 +31,21 @@ pub struct Tasks {
 
 impl Tasks {
     pub fn run(self, session: &Session) -> Result<Report> {
-        // The bubbles have no kernel, so this splits them all, and none runs inline.
-        let rt = session.runtime_with(|builder| builder.split_policy(split_when_ready))?;
+        let rt = session.runtime_with(|builder| builder.split_policy(task_groups::split_policy))?;
         let graph = Graph::new(self.pattern, self.tasks, Duration::from_nanos(self.grain_ns as u64));
         let (expected, mut times) = (graph.sequential_checksum(), Vec::new());
         for _ in 0..self.repeat {
             let cells = Objects::new(rt, graph.initial_cells());
             rt.wait()?;
             let start = rt.elapsed();
-            graph.submit(rt, &cells, self.nested);
+            if self.nested {
+                task_groups::submit(rt, graph, &cells)
+            } else {
+                graph.submit(rt, &cells)
+            }
             rt.wait()?;
             times.push((rt.elapsed() - start).as_secs_f64());
-            if Graph::checksum(&cells.into_vec()?) != expected {
+            if graph.checksum(&cells.into_vec()?) != expected {
                 return Err(Error::new("the result is wrong: its checksum is not that of a plain loop"));
             }
         }
@@ -55,8 +58,4 @@ impl Tasks {
             .with("efficiency", self.grain_ns as f64 / (ns_per_task * rt.workers() as f64))
             .with("checksum", format!("{expected:016x}")))
     }
-}
-
-fn split_when_ready(offer: &Offer) -> Decision {
-    if offer.is_ready() { Decision::Split } else { Decision::Later }
 }
