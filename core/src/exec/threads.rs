@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_micros(100);
 const PATIENCE_WITH_MESSAGES: Duration = Duration::from_millis(2);
 
+/// Lets light tasks gather, to be stolen in bulk. Taking each as it comes slows the thread that submits them.
+const PAUSE_AFTER_LIGHT_TASKS: Duration = Duration::from_micros(4);
+
 /// How long the network's thread sleeps while no message is due.
 const LONGEST_NAP: Duration = Duration::from_millis(4);
 
@@ -167,6 +170,11 @@ fn idle(engine: &Engine, worker: &mut Worker, is_done: &impl Fn() -> bool) {
     let network = engine.network.as_ref();
     let (mut since, mut rounds) = (Instant::now(), 0u32);
     engine.idle.fetch_add(1, Ordering::Relaxed);
+    if !worker.was_heavy && worker.lane != SUBMITTER {
+        while since.elapsed() < PAUSE_AFTER_LIGHT_TASKS {
+            std::hint::spin_loop();
+        }
+    }
     while is_idle() {
         rounds += 1;
         if engine.progress(worker) {
