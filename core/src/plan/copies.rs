@@ -8,9 +8,12 @@ use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// The default budget of a pair: this, or room for a few of its heaviest blocks if that is more.
-const DEFAULT_BUDGET: u64 = 128 << 20;
-const DEFAULT_BLOCKS: u64 = 4;
+/// The default budget of a pair that shares a block of `block` bytes, of a datum of `datum` bytes.
+fn default_budget(block: u64, datum: u64, ranks: u64) -> u64 {
+    // A panel of a large matrix should fit, or it travels again for each use. All pairs stay within a quarter of a share.
+    let share = datum / ranks;
+    (128 << 20).max(4 * block).max(share / 4 / ranks)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Pair {
@@ -41,7 +44,8 @@ struct Ledger {
     by_age: BTreeMap<u64, (Arc<DatumState>, usize)>,
     bytes: u64,
     dropped: u64,
-    heaviest: u64,
+    /// The largest that any of its blocks has called for.
+    default_budget: u64,
 }
 
 impl Ledger {
@@ -60,14 +64,15 @@ pub(super) struct Holdings(FxHashMap<(DatumId, usize, Pair), BoxSet>);
 
 pub(super) struct Copies {
     budget: Option<u64>,
+    ranks: usize,
     records: FxHashMap<DatumId, FxHashMap<usize, SmallVec<[Record; 1]>>>,
     ledgers: FxHashMap<Pair, Ledger>,
     clock: u64,
 }
 
 impl Copies {
-    pub fn new(budget: Option<u64>) -> Self {
-        Self { budget, records: FxHashMap::default(), ledgers: FxHashMap::default(), clock: 0 }
+    pub fn new(budget: Option<u64>, ranks: usize) -> Self {
+        Self { budget, ranks, records: FxHashMap::default(), ledgers: FxHashMap::default(), clock: 0 }
     }
 
     /// Forgets a box that is about to be written, in the copies of all readers but `keeper`.
@@ -98,7 +103,8 @@ impl Copies {
             } else {
                 let weight = datum.weight(&datum.grid.block(block));
                 ledger.bytes += weight;
-                ledger.heaviest = ledger.heaviest.max(weight);
+                let called_for = default_budget(weight, datum.weight(&datum.grid.whole()), self.ranks as u64);
+                ledger.default_budget = ledger.default_budget.max(called_for);
                 records.push(Record { pair, held: BoxSet::default(), age: self.clock, after_freed: ledger.dropped });
             }
             ledger.by_age.insert(self.clock, (datum.clone(), block));
@@ -125,7 +131,7 @@ impl Copies {
 
     pub fn drop_oldest_over_budget(&mut self, pair: Pair) -> Option<(Arc<DatumState>, usize)> {
         let ledger = self.ledgers.get_mut(&pair)?;
-        if ledger.bytes <= self.budget.unwrap_or(DEFAULT_BUDGET.max(DEFAULT_BLOCKS * ledger.heaviest)) {
+        if ledger.bytes <= self.budget.unwrap_or(ledger.default_budget) {
             return None;
         }
         let (datum, block, _) = ledger.remove(*ledger.by_age.keys().next()?);

@@ -53,7 +53,7 @@ pub(crate) struct Planner {
 impl Planner {
     pub fn new(settings: &Settings) -> Self {
         let &Settings { rank, ranks, margin, copy_budget, .. } = settings;
-        let (copies, numbers) = (Copies::new(copy_budget), FxHashMap::default());
+        let (copies, numbers) = (Copies::new(copy_budget, ranks), FxHashMap::default());
         Self { rank, ranks, margin, copies, numbers, program: Digest::default(), visited: 0, shared_splits: 0 }
     }
 

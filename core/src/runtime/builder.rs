@@ -57,8 +57,8 @@ impl Builder {
         Self { window: Some(tasks), ..self }
     }
 
-    /// The bytes of copies that a rank keeps from each other rank (`FROTH_COPY_BUDGET`). The default is 128 MiB, or four
-    /// blocks if that is more.
+    /// The bytes of copies that a rank keeps from each other rank (`FROTH_COPY_BUDGET`). The default is the most of
+    /// 128 MiB, four blocks, and the largest datum over 4 · ranks².
     pub fn copy_budget(self, bytes: u64) -> Self {
         Self { copy_budget: Some(bytes), ..self }
     }

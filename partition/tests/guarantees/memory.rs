@@ -93,6 +93,21 @@ fn a_rank_holds_only_a_few_copies_at_a_time() {
 }
 
 #[test]
+fn the_default_budget_grows_with_the_data() {
+    // Six blocks of 32 MiB are read twice. They fit in a sixteenth of 8 GiB, but not in 128 MiB.
+    for (side, messages) in [(12_288, 12), (32_768, 6)] {
+        let run = Simulation::modelled(2).settings(Runtime::builder().margin(0)).run(|rt| {
+            let on_rank_0 = Placement::block_cyclic(2048).owners(|_, _, _| 0);
+            let (a, b) = (Matrix::<f64>::zeros(rt, (side, side), on_rank_0), on_rank_1(rt));
+            let blocks = froth_partition::Tiles::blocks(a.part());
+            (0..12).for_each(|at| rt.spawn((blocks[[at % 6, 0]].input(), b.part()), |_, _| Ok(())));
+            rt.stats().unwrap().messages
+        });
+        assert_eq!(run.unwrap().results, [messages; 2]);
+    }
+}
+
+#[test]
 fn temporaries_are_freed_after_their_last_user() {
     static ROUNDS: Kind<InOut<Matrix>> = Kind::<InOut<Matrix>>::new("rounds").split(|s, a| {
         for _ in 0..50 {
