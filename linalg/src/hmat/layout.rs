@@ -35,6 +35,7 @@ impl Layout {
             Some(size) => tree.order().len().div_ceil(size),
             None if ranks == 1 => 1,
             // Work gathers near the diagonal, so few tiles leave ranks waiting for it. Planning grows as their cube.
+            // The factor makes the rounding up below give the power of two nearest to the root.
             None => (TILES_PER_RANK * grid_rows).max((0.75 * (tree.order().len() as f64).cbrt()) as usize),
         };
         let level = tiles.next_power_of_two().ilog2().min(tree.depth());

@@ -158,22 +158,23 @@ impl Graph {
     }
 
     fn for_each_leaf(&self, mut visit: impl FnMut(Leaf)) {
-        if self.pattern != Pattern::Cholesky {
-            return (0..self.tasks).for_each(|number| visit(self.leaf(number)));
+        match self.pattern {
+            Pattern::Cholesky => self.for_each_tile_leaf([0..self.tiles, 0..self.tiles, 0..self.tiles], visit),
+            _ => (0..self.tasks).for_each(|number| visit(self.leaf(number))),
         }
-        self.for_each_tile_leaf([(); 3].map(|()| 0..self.tiles), visit);
     }
 
     /// A task of any pattern but Cholesky.
     pub fn leaf(&self, number: usize) -> Leaf {
         match self.pattern {
+            Pattern::Chain => Leaf { number, output: 0, inputs: [None; 3] },
             Pattern::Independent => Leaf { number, output: number % INDEPENDENT_CELLS, inputs: [None; 3] },
             Pattern::Stencil => {
                 let (i, to) = (number % STENCIL_WIDTH, number / STENCIL_WIDTH % 2 * STENCIL_WIDTH);
                 let neighbours = [i.checked_sub(1), Some(i), Some(i + 1).filter(|&j| j < STENCIL_WIDTH)];
                 Leaf { number, output: to + i, inputs: neighbours.map(|j| Some(STENCIL_WIDTH - to + j?)) }
             }
-            _ => Leaf { number, output: 0, inputs: [None; 3] },
+            Pattern::Cholesky => unreachable!("its tasks are found by their tiles"),
         }
     }
 
