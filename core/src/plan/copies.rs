@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 /// The default budget of a pair that shares a block of `block` bytes, of a datum of `datum` bytes.
 fn default_budget(block: u64, datum: u64, ranks: u64) -> u64 {
-    // A panel of a large matrix should fit, or it travels again for each use. All pairs stay within a quarter of a share.
+    // Large data would travel many times through a fixed budget. Over all pairs, the last term is a quarter of a share.
     let share = datum / ranks;
     (128 << 20).max(4 * block).max(share / 4 / ranks)
 }
