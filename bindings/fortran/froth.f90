@@ -20,8 +20,8 @@ module froth
     integer(c_int32_t), parameter :: FROTH_AUTO = 0, FROTH_CHOLESKY = 1, FROTH_LDLT = 2, FROTH_LU = 3, FROTH_QR = 4, &
         FROTH_CG = 5, FROTH_GMRES = 6
     integer(c_int32_t), parameter :: FROTH_DENSE = 1, FROTH_SPARSE = 2, FROTH_HIERARCHICAL = 3
-    integer(c_int32_t), parameter :: FROTH_FOR_TRIANGLE = 1, FROTH_CONSUME = 1
-    integer(c_int32_t), parameter :: FROTH_RIGHT = 1, FROTH_UPPER = 2, FROTH_UNIT_DIAGONAL = 4
+    integer(c_int32_t), parameter :: FROTH_FOR_TRIANGLE = 16, FROTH_CONSUME = 32
+    integer(c_int32_t), parameter :: FROTH_RIGHT = 64, FROTH_UPPER = 128, FROTH_UNIT_DIAGONAL = 256
     integer(c_int32_t), parameter :: FROTH_HERMITIAN = 1, FROTH_SYMMETRIC = 2, FROTH_RELATIVE_TO_BLOCKS = 4, &
         FROTH_UNCHECKED_SOLVES = 8
 

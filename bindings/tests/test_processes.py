@@ -16,7 +16,7 @@ def python(program, **options):
 
 
 def test_the_other_tests_pass_on_two_ranks(tmp_path):
-    files = [ROOT / "bindings/tests" / name for name in ("test_solvers.py", "test_tasks.py")]
+    files = [ROOT / "bindings/tests" / name for name in ("test_einsum.py", "test_solvers.py", "test_tasks.py")]
     command = [
         sys.executable,
         "-m",
@@ -63,8 +63,9 @@ def test_a_rank_that_raises_ends_the_job():
     [
         "[froth.submit(slow_kind, spoilt) for _ in range(500)] and spoilt.to_numpy()",
         "froth.HMatrix(np.arange(5000), lambda i, j: slow(i) + np.exp(-abs(i[:, None] - j)))",
+        "[froth.submit(slow_kind, spoilt) for _ in range(500)] and froth.einsum('i,i', [1], [1])",
     ],
-    ids=["tasks", "hmatrix"],
+    ids=["tasks", "hmatrix", "einsum"],
 )
 def test_ctrl_c_interrupts_and_spares_other_data(long_call):
     program = f"""
@@ -74,7 +75,7 @@ def test_ctrl_c_interrupts_and_spares_other_data(long_call):
 
         def is_program_waiting():
             code = sys._current_frames()[threading.main_thread().ident].f_code
-            return code.co_qualname in ("Part.to_numpy", "HMatrix.__init__")
+            return code.co_qualname in ("Part.to_numpy", "HMatrix.__init__", "einsum")
 
         def slow(_):
             calls.append(None)

@@ -127,7 +127,7 @@ def test_block_arrays(dtype, folder):
     close(of_b.H @ of_a @ of_b, b.conj().T @ a @ b)
     close(b.T @ of_a, b.T @ a)
     close(of_v @ of_b, v @ b)
-    close(of_b.T.copy(7), b.T)
+    close(of_b.T.copy(block=7), b.T)
     close(of_a[10:40, 5:][:3].to_numpy(), a[10:13, 5:])
     close(of_a.solve(of_a @ of_b), b)
     close(froth.solve(of_b, of_v), np.linalg.lstsq(b, v)[0])
@@ -144,6 +144,12 @@ def test_block_arrays(dtype, folder):
         froth.from_function(lambda i, j: i - 2 * j, (40, 30), dtype, block=16),
         np.fromfunction(lambda i, j: i - 2 * j, (40, 30)),
     )
+
+
+def test_pickles_name_no_private_module():
+    for thing in (froth.solve([[1]], [1], report=True)[1], froth.Singular("a"), froth.Error("a")):
+        assert b"froth._" not in pickle.dumps(thing)
+        assert repr(pickle.loads(pickle.dumps(thing))) == repr(thing)
 
 
 def test_a_failure_comes_out_of_what_waits_for_it():
@@ -198,6 +204,8 @@ def test_hmatrix_operations():
     assert isinstance(made, froth.HMatrix)
     close(made @ x, ((1.5 * a + np.eye(150)) @ a + a @ a) @ x)
     close((1j * h) @ x, 1j * a @ x)
+    with pytest.raises(TypeError):
+        h / x
     close(h.diagonal(), np.diag(a))
     assert (h.coarsened(1e-2).tolerance, h.stored_bytes < a.nbytes) == (1e-2, True)
     assert h.svg().startswith("<svg")

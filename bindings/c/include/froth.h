@@ -37,19 +37,19 @@
 #endif
 
 // A flag of FrothDenseOptions: deal the blocks to the ranks for work on one triangle, as by Cholesky.
-#define FROTH_FOR_TRIANGLE 1
+#define FROTH_FOR_TRIANGLE 16
 
 // A flag of froth_trsm: A stands on the right of the unknown.
-#define FROTH_RIGHT 1
+#define FROTH_RIGHT 64
 
 // A flag of froth_trsm: A is its upper triangle, not its lower.
-#define FROTH_UPPER 2
+#define FROTH_UPPER 128
 
 // A flag of froth_trsm: the diagonal of A is taken for ones.
-#define FROTH_UNIT_DIAGONAL 4
+#define FROTH_UNIT_DIAGONAL 256
 
 // A flag of FrothFactorOptions: a dense matrix or an H-matrix is factored in place, and its handle becomes stale.
-#define FROTH_CONSUME 1
+#define FROTH_CONSUME 32
 
 // A flag of FrothHMatrixOptions: the matrix equals its adjoint. Half of it is stored, and Cholesky needs this.
 #define FROTH_HERMITIAN 1

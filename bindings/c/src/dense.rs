@@ -10,13 +10,13 @@ use froth_bindings::{Call, Error, Result};
 use std::ffi::c_void;
 
 /// A flag of FrothDenseOptions: deal the blocks to the ranks for work on one triangle, as by Cholesky.
-pub const FROTH_FOR_TRIANGLE: i32 = 1;
+pub const FROTH_FOR_TRIANGLE: i32 = 16;
 /// A flag of froth_trsm: A stands on the right of the unknown.
-pub const FROTH_RIGHT: i32 = 1;
+pub const FROTH_RIGHT: i32 = 64;
 /// A flag of froth_trsm: A is its upper triangle, not its lower.
-pub const FROTH_UPPER: i32 = 2;
+pub const FROTH_UPPER: i32 = 128;
 /// A flag of froth_trsm: the diagonal of A is taken for ones.
-pub const FROTH_UNIT_DIAGONAL: i32 = 4;
+pub const FROTH_UNIT_DIAGONAL: i32 = 256;
 
 /// The choices of froth_solve and froth_scalapack_solve.
 #[repr(C)]

@@ -7,7 +7,7 @@ use froth_bindings::factors::{self, FactorOptions};
 use std::ffi::c_char;
 
 /// A flag of FrothFactorOptions: a dense matrix or an H-matrix is factored in place, and its handle becomes stale.
-pub const FROTH_CONSUME: i32 = 1;
+pub const FROTH_CONSUME: i32 = 32;
 
 /// The choices of froth_factor.
 #[repr(C)]

@@ -173,7 +173,7 @@ pub(crate) fn optional_number(value: f64) -> Option<f64> {
     Some(value).filter(|&value| value != 0.0)
 }
 
-/// Refuses flags that this release does not know, and tells which of `known` are set.
+/// Tells which of `known` are set, and refuses others. No two flags share a bit, so that of another call is refused too.
 pub(crate) fn flags<const N: usize>(value: i32, known: [i32; N]) -> Result<[bool; N]> {
     match known.iter().fold(value, |rest, flag| rest & !flag) {
         0 => Ok(known.map(|flag| value & flag != 0)),

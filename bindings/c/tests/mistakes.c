@@ -62,6 +62,8 @@ static void handles(FrothArray a, FrothArray b, FrothArray x) {
     REFUSED(froth_multiply(LAST((FrothMatrix *)&a, matrix), FROTH_PLAIN, b, x), "stale");
     REFUSED(froth_destroy(LAST(stale, matrix)), "stale");
     REFUSED(froth_factor(matrix, NULL, LAST(NULL, &factors)), "factors is a null pointer");
+    REFUSED(froth_factor(matrix, FROTH_OPTIONS(FrothFactorOptions, .flags = FROTH_HERMITIAN), &factors), "flags");
+    REFUSED(froth_trsm(FROTH_FOR_TRIANGLE, FROTH_PLAIN, matrix, dense(b, 8)), "flags");
     REFUSED(froth_factors_solve((FrothFactors *)matrix, FROTH_PLAIN, b, x, NULL), "in place of factors");
     REFUSED(froth_hmatrix_diagonal(matrix, x), "a is a dense matrix, and must be an H-matrix");
     REFUSED(froth_dense_to_array(matrix, 1, 0, x), "not inside");

@@ -2,11 +2,15 @@
 #![allow(unsafe_code)]
 
 use crate::callbacks::raise;
+use froth_bindings::froth::ndarray::{ArrayViewD, ArrayViewMutD, IxDyn, RawArrayView, ShapeBuilder, Slice};
 use froth_bindings::tasks::View;
 use froth_bindings::{Array, Error, Result, Scalar, typed};
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
-use numpy::{PyArray2, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{
+    Element, PyArray2, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
+use std::ops::Range;
 
 /// An argument that is an array.
 pub type Numpy<'py> = Bound<'py, PyUntypedArray>;
@@ -71,6 +75,48 @@ impl Buffer {
 
     pub fn get(&self) -> Array<'_> {
         self.array
+    }
+}
+
+/// As [`Buffer`], for an array with any number of axes.
+pub struct Lent<T> {
+    entries: RawArrayView<T, IxDyn>,
+    _owner: Py<PyAny>,
+}
+
+// SAFETY: only an address. As for a buffer, Python's other threads must leave the entries alone.
+unsafe impl<T: Send + Sync> Send for Lent<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for Lent<T> {}
+
+impl<T: Element> Lent<T> {
+    /// It fails unless `array` holds `T`s that are aligned, with strides of whole entries.
+    pub fn of(array: &Bound<PyAny>) -> PyResult<Self> {
+        let typed = array.cast::<PyArrayDyn<T>>()?;
+        let has_whole_strides = typed.strides().iter().all(|bytes| bytes.unsigned_abs().is_multiple_of(size_of::<T>()));
+        if !has_whole_strides || !typed.data().is_aligned() {
+            return Err(raise(array.py(), Error::invalid("an array has a layout that froth cannot use")));
+        }
+        Ok(Self { entries: typed.as_raw_array(), _owner: array.clone().unbind() })
+    }
+
+    pub fn view(&self) -> ArrayViewD<'_, T> {
+        // SAFETY: NumPy's own description of aligned memory, which the owner keeps.
+        unsafe { self.entries.clone().deref_into_view() }
+    }
+
+    /// A box of the array with its axes in this order.
+    ///
+    /// # Safety
+    /// The array is writable and contiguous, and nothing else uses those of the box meanwhile.
+    pub unsafe fn box_mut(&self, order: &[usize], ranges: &[Range<usize>]) -> ArrayViewMutD<'_, T> {
+        let mut entries = self.entries.clone().permuted_axes(order);
+        entries.slice_each_axis_inplace(|it| Slice::from(ranges[it.axis.index()].clone()));
+        let strides = Vec::from_iter(entries.strides().iter().map(|stride| stride.unsigned_abs()));
+        // SAFETY: as for `view`, and the caller's promise.
+        unsafe {
+            ArrayViewMutD::from_shape_ptr(entries.raw_dim().strides(IxDyn(&strides)), entries.as_ptr().cast_mut())
+        }
     }
 }
 

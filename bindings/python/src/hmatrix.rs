@@ -16,8 +16,11 @@ use std::time::{Duration, Instant};
 /// `froth.Points`
 #[derive(FromPyObject)]
 struct GivenPoints<'py> {
+    #[pyo3(attribute("_coordinates"))]
     coordinates: Numpy<'py>,
+    #[pyo3(attribute("_extents"))]
     extents: Option<(Numpy<'py>, Numpy<'py>)>,
+    #[pyo3(attribute("_groups"))]
     groups: Option<Vec<i64>>,
 }
 

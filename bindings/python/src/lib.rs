@@ -2,6 +2,7 @@
 
 mod arrays;
 mod callbacks;
+mod einsum;
 mod gp;
 mod hmatrix;
 mod names;
@@ -20,6 +21,9 @@ mod _native {
         tasks::{Kind, Split},
         thread::shut_down,
     };
+
+    #[pymodule_export]
+    use crate::einsum::{check_contraction, contract, sample};
 
     #[pymodule_export]
     use crate::gp::{gp_cross_validation, gp_fit, gp_predict, gp_save};

@@ -72,6 +72,10 @@ impl Object {
         Self { link, handle, info: Session::info(handle).ok() }
     }
 
+    fn info(&self) -> PyResult<Info> {
+        self.info.ok_or_else(|| pyo3::exceptions::PyTypeError::new_err("it is neither a matrix nor factors"))
+    }
+
     /// Makes a call that gives a new object.
     pub fn made(
         link: &Arc<Link>,
@@ -112,9 +116,6 @@ impl Drop for Object {
     }
 }
 
-/// The dtype, the shape, the method, the stored bytes, the tolerance and the log of the determinant.
-type Facts = (&'static str, (usize, usize), &'static str, u64, Option<f64>, Option<f64>);
-
 #[pymethods]
 impl Object {
     #[getter]
@@ -123,16 +124,32 @@ impl Object {
     }
 
     #[getter]
-    fn facts(&self) -> PyResult<Facts> {
-        let info =
-            self.info.ok_or_else(|| pyo3::exceptions::PyTypeError::new_err("it is neither a matrix nor factors"))?;
-        Ok((
-            info.scalar.name(),
-            info.dim,
-            info.method.unwrap_or_default().name(),
-            info.stored_bytes,
-            info.tolerance,
-            info.log_det,
-        ))
+    fn dtype(&self) -> PyResult<&'static str> {
+        Ok(self.info()?.scalar.name())
+    }
+
+    #[getter]
+    fn shape(&self) -> PyResult<(usize, usize)> {
+        Ok(self.info()?.dim)
+    }
+
+    #[getter]
+    fn method(&self) -> PyResult<&'static str> {
+        Ok(self.info()?.method.unwrap_or_default().name())
+    }
+
+    #[getter]
+    fn stored_bytes(&self) -> PyResult<u64> {
+        Ok(self.info()?.stored_bytes)
+    }
+
+    #[getter]
+    fn tolerance(&self) -> PyResult<f64> {
+        Ok(self.info()?.tolerance.unwrap_or(0.0))
+    }
+
+    #[getter]
+    fn log_det(&self) -> PyResult<Option<f64>> {
+        Ok(self.info()?.log_det)
     }
 }

@@ -45,7 +45,7 @@ impl Scalar {
     }
 
     /// The alignment of an entry.
-    pub fn alignment(self) -> usize {
+    pub(crate) fn alignment(self) -> usize {
         typed!(self, T => align_of::<T>())
     }
 }
@@ -62,7 +62,8 @@ impl fmt::Display for Scalar {
 }
 
 /// A type that a [`Scalar`] names.
-pub(crate) trait Number: froth::linalg::Scalar {
+pub trait Number: froth::linalg::Scalar {
+    /// Its name.
     const SCALAR: Scalar;
 
     /// A coefficient, which a real type cannot take if it has an imaginary part.

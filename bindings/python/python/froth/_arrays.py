@@ -41,7 +41,12 @@ def as_matrix(name: str, values: ArrayLike, dtype: DTypeLike) -> Array:
     array = as_numbers(values)
     if array.ndim not in (1, 2):
         raise InvalidArgument(f"{name} has the shape {array.shape}, and must be a vector or a matrix")
-    array = (array[:, None] if array.ndim == 1 else array).astype(dtype, casting="same_kind", copy=False)
+    return as_readable(array[:, None] if array.ndim == 1 else array, dtype)
+
+
+def as_readable(array: Array, dtype: DTypeLike) -> Array:
+    """The array in this dtype, aligned, and with forward strides of whole entries."""
+    array = array.astype(dtype, casting="same_kind", copy=False)
     is_usable = array.flags.aligned and all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
     return array if is_usable else array.copy()
 

@@ -31,9 +31,8 @@ class BlockArray:
         self, runtime: Runtime, native: _native.Object, ndim: int, block: int | None, op: Op = "plain"
     ) -> None:
         self.runtime, self._native, self.ndim, self._block, self._op = runtime, native, ndim, block, op
-        dtype, stored_shape, *_ = native.facts
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
-        self.shape: tuple[int, ...] = (stored_shape if op == "plain" else stored_shape[::-1])[:ndim]
+        self.dtype: np.dtype[Any] = np.dtype(native.dtype)
+        self.shape: tuple[int, ...] = (native.shape if op == "plain" else native.shape[::-1])[:ndim]
 
     def _like(self, native: _native.Object) -> "BlockArray":
         return BlockArray(self.runtime, native, self.ndim, self._block)
@@ -61,7 +60,7 @@ class BlockArray:
     @property
     def part(self) -> Part:
         """All of it, as a task takes it. A vector is one column."""
-        return Part((self._stored().handle, (0, 0), self._native.facts[1]), (self.runtime, self._native))
+        return Part((self._stored().handle, (0, 0), self._native.shape), (self.runtime, self._native))
 
     def __getitem__(self, index: Index) -> Part:
         return self.part[index]
@@ -69,7 +68,7 @@ class BlockArray:
     def to_numpy(self) -> Array:
         """Waits for it, and gives every rank a copy."""
         entries = self._like(self._native).part.to_numpy()
-        entries = {"plain": entries, "transpose": entries.T, "adjoint": entries.T}[self._op]
+        entries = entries if self._op == "plain" else entries.T
         entries = entries.conj() if self._op == "adjoint" else entries
         return entries if self.ndim == 2 else entries[:, 0]
 
@@ -78,7 +77,7 @@ class BlockArray:
             raise ValueError("a block array cannot be fetched without a copy")
         return np.asarray(self.to_numpy(), dtype)
 
-    def copy(self, block: int | None = None) -> "BlockArray":
+    def copy(self, *, block: int | None = None) -> "BlockArray":
         """A copy, perhaps in blocks of another side."""
         native = _native.copy(self._native, None, positive("block", block))
         return BlockArray(self.runtime, native, self.ndim, block or self._block, self._op)
@@ -104,7 +103,7 @@ class BlockArray:
         return self._operand(other) @ self
 
     def _multiplied_by(self, matrix: _native.Object) -> "BlockArray":
-        product = zeros((matrix.facts[1][0], *self.shape[1:]), self.dtype, block=self._block, runtime=self.runtime)
+        product = zeros((matrix.shape[0], *self.shape[1:]), self.dtype, block=self._block, runtime=self.runtime)
         _native.multiply_into(matrix, self._stored(), product._native)
         return product
 
@@ -122,7 +121,7 @@ class BlockArray:
         """Factors a Hermitian positive definite matrix as L Lᴴ."""
         return self.factor("cholesky")
 
-    def solve(self, b: "BlockArray | ArrayLike", method: DenseMethod = "auto") -> "BlockArray":
+    def solve(self, b: "BlockArray | ArrayLike", *, method: DenseMethod = "auto") -> "BlockArray":
         """Solves A x = b, in the sense of least squares if A is tall."""
         return self._operand(b)._solved_by(self.factor(method))
 

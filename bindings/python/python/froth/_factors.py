@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._blocks import BlockArray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """How a solve went, for its worst column. What its method does not measure is None."""
 
@@ -37,8 +37,9 @@ class Factors:
 
     def __init__(self, runtime: Runtime, native: _native.Object) -> None:
         self.runtime, self._native = runtime, native
-        dtype, self.shape, self.method, self.stored_bytes, _, self._log_det = native.facts
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.shape, self.method, self.stored_bytes = native.shape, native.method, native.stored_bytes
+        self.dtype: np.dtype[Any] = np.dtype(native.dtype)
+        self._log_det = native.log_det
 
     @property
     def log_det(self) -> float:

@@ -35,9 +35,9 @@ class Points:
         extents: tuple[ArrayLike, ArrayLike] | None = None,
         groups: ArrayLike | None = None,
     ) -> None:
-        self.coordinates = as_matrix("the points", coordinates, np.float64)
-        self.extents = None if extents is None else tuple(as_matrix("an extent", each, np.float64) for each in extents)
-        self.groups = None if groups is None else np.unique(as_numbers(groups), return_inverse=True)[1].tolist()
+        self._coordinates = as_matrix("the points", coordinates, np.float64)
+        self._extents = None if extents is None else tuple(as_matrix("an extent", each, np.float64) for each in extents)
+        self._groups = None if groups is None else np.unique(as_numbers(groups), return_inverse=True)[1].tolist()
 
 
 class HMatrixOptions(TypedDict, total=False):
@@ -73,7 +73,7 @@ def _probed(block: Entries, options: dict[str, Any]) -> tuple[np.dtype[Any], Ent
     """The dtype of a few entries. If asking fails, the function in its place fails again, where all ranks learn it."""
     if options["dtype"] is not None:
         return scalar_type(options["dtype"]), block
-    counts = [len(points.coordinates) for points in (options["rows"], options["columns"] or options["rows"])]
+    counts = [len(points._coordinates) for points in (options["rows"], options["columns"] or options["rows"])]
     try:
         rows, columns = (np.arange(min(2, count)) for count in counts)
         return scalar_type(as_numbers(block(rows, columns)).dtype), block
@@ -129,18 +129,16 @@ class HMatrix(Operator):
     ) -> Array:
         """A x for a matrix with `columns` of its own that is never stored, which is faster for a single product."""
         runtime, given = _described(points, block, options)
-        rows, multiply = len(given["rows"].coordinates), partial(_native.multiply_once, runtime._native, given)
+        rows, multiply = len(given["rows"]._coordinates), partial(_native.multiply_once, runtime._native, given)
         return map_columns("x", x, np.dtype(given["dtype"]), rows, multiply)[0]
 
     def _made(self, native: _native.Object) -> "HMatrix":
-        matrix = object.__new__(HMatrix)
-        matrix._adopt(self.runtime, native)
-        return matrix
+        return HMatrix._of(self.runtime, native)
 
     @property
     def tolerance(self) -> float:
         """The error of its compression."""
-        return self._native.facts[4] or 0.0
+        return self._native.tolerance
 
     def factor(
         self,
@@ -188,7 +186,7 @@ class HMatrix(Operator):
         return self * other if self._is_coefficient(other) else super().__rmul__(other)
 
     def __truediv__(self, other: Any) -> Any:
-        return self * (1 / other)
+        return self * (1 / other) if isinstance(other, numbers.Complex) else NotImplemented
 
     def __neg__(self) -> Any:
         return self * -1
@@ -216,7 +214,7 @@ class HFactors(Factors):
     @property
     def tolerance(self) -> float:
         """That at which the factorization succeeded: the matrix's own, or a tighter one."""
-        return self._native.facts[4] or 0.0
+        return self._native.tolerance
 
     def multiply_lower(self, x: ArrayLike, op: Op = "plain") -> Array:
         """op(L) x. For Cholesky and standard normal x, L x is a sample with the covariance A."""

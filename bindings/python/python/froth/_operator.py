@@ -1,7 +1,7 @@
 """What sparse matrices and H-matrices share: they are SciPy's linear operators, and can be iterated on."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,14 +26,19 @@ class Operator(_Base):
 
     def _adopt(self, runtime: Runtime, native: _native.Object) -> None:
         self.runtime, self._native = runtime, native
-        dtype, shape, _, self.stored_bytes, *_ = native.facts
-        _Base.__init__(self, np.dtype(dtype), shape)  # type: ignore[call-arg]
+        self.stored_bytes = native.stored_bytes
+        _Base.__init__(self, np.dtype(native.dtype), native.shape)  # type: ignore[call-arg]
+
+    @classmethod
+    def _of(cls, runtime: Runtime, native: _native.Object) -> Self:
+        matrix = object.__new__(cls)
+        matrix._adopt(runtime, native)
+        return matrix
 
     def multiply(self, x: ArrayLike, op: Op = "plain") -> Array:
         """op(A) x, for a vector or the columns of a matrix. A sparse matrix takes only "plain"."""
-        return map_columns("x", x, self.dtype, self.shape[op != "plain"], partial(_native.multiply, self._native, op))[
-            0
-        ]
+        rows = self.shape[0 if op == "plain" else 1]
+        return map_columns("x", x, self.dtype, rows, partial(_native.multiply, self._native, op))[0]
 
     def _matmat(self, x: Any) -> Any:
         return self.multiply(x)

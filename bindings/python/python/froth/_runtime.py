@@ -110,7 +110,7 @@ def current_runtime() -> Runtime:
 atexit.register(_native.shut_down)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Simulation(Generic[_T]):
     """The outcome of `simulate`: what the program returned on each rank, and times on the virtual clock."""
 

@@ -54,7 +54,7 @@ def solve(a: Any, b: Any, *, report: bool = False, **options: Unpack[SolveOption
     if isinstance(a, BlockArray):
         if report:
             raise InvalidArgument("a block array is solved without waiting, and so with no report")
-        return a.solve(b, method)
+        return a.solve(b, method=method)
     b = as_numbers(b)
     if is_array:
         x, outcome = _solve_dense(as_numbers(a), b, method, given["block"], given["runtime"] or current_runtime())

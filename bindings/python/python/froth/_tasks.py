@@ -36,7 +36,7 @@ class Part:
         """Waits for the tasks that write this part alone, and gives every rank a copy."""
         if self._owner is None:
             raise InvalidArgument("a split body sees shapes, never entries")
-        entries = np.empty(self.shape, self._owner[1].facts[0], order="F")
+        entries = np.empty(self.shape, self._owner[1].dtype, order="F")
         _native.to_array(self._owner[1], self._described[1], entries)
         return entries
 
@@ -137,7 +137,7 @@ class Split:
             tiles[i, j] = Part(rows[i][j])
         return tiles
 
-    def temporary(self, shape: tuple[int, int], near: int = 0) -> Part:
+    def temporary(self, shape: tuple[int, int], *, near: int = 0) -> Part:
         """Zeros for the children, with the dtype and the rank of the task's part at the index `near`."""
         return Part(self._native.temporary(shape, near))
 
