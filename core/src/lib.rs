@@ -1,12 +1,13 @@
 //! The runtime of froth: parts, kinds, the task graph, split policies, workers, devices and ranks.
 //!
-//! Programs use it through the `froth` package. Each layer imports only from those before it:
+//! Programs use it through the `froth` package. Each module imports only from those before it, but for `error` and `pack`,
+//! which need each other:
 //!
-//! 1. `region`, `box_map`, `contention`, `error`, `cuda`, `pack`, `digest`, `file`, `prefetch`, `variable`, `settings`, `topology`
-//! 2. `data`, `transport`
-//! 3. `task`
-//! 4. `graph`, `memory`, `plan`, `trace`
-//! 5. `device`, `model`, `policy`, `schedule`
+//! 1. `region`, `box_map`, `digest`, `contention`, `prefetch`, `sync`, `error`, `pack`
+//! 2. `cuda`, `file`, `variable`, `settings`, `topology`, `transport`
+//! 3. `data`, `task`
+//! 4. `graph`, `memory`, `plan`, `model`, `trace`
+//! 5. `device`, `policy`, `schedule`
 //! 6. `net`, `exec`
 //! 7. `saves`, `runtime`, `sim`
 
@@ -19,6 +20,8 @@ mod digest;
 mod error;
 mod exec;
 mod file;
+#[cfg(test)]
+mod fixtures;
 mod graph;
 mod memory;
 mod model;
@@ -68,8 +71,7 @@ pub mod scheduler {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cuda::Library;
-    pub use crate::data::{AtomicStore, Axes, Cuts, DatumState, DenseStore, Grid, Owners, Store, Strided};
-    pub use crate::error::IntoFailure;
+    pub use crate::data::{AtomicStore, Axes, Cuts, DenseStore, Grid, Owners, Store, Strided};
     pub use crate::file::{check_writable, replace_file};
     pub use crate::region::{AXES, Region, positions};
     pub use crate::runtime::{Registration, Savable};

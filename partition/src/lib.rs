@@ -12,6 +12,7 @@ mod objects;
 mod operators;
 mod placement;
 mod saving;
+mod sealed;
 mod stencil;
 mod surround;
 mod sweep;

@@ -1,6 +1,7 @@
 //! A user's own data: values of any packable type, which may change size.
 
 use crate::Placement;
+use crate::sealed::Sealed;
 use froth_core::internal::{AtomicStore, Cuts, Fetch, Grid, Region, Registration, Store};
 use froth_core::mode::Mode;
 use froth_core::{Args, Cpu, Failure, In, InOut, Kind, Out, Pack, Part, Result, Runtime, Split};
@@ -196,8 +197,8 @@ fn copy_kind<T: Pack + Default + Clone>() -> &'static CopyKind<T> {
     }
 }
 
-/// Gives parts of [`Objects`] the method `at`.
-pub trait At {
+/// Gives parts of [`Objects`] the method `at`. Only froth implements it.
+pub trait At: Sealed {
     /// A part of an [`Object`], in the same mode.
     type One;
 

@@ -66,6 +66,7 @@ impl Placement {
     /// The owners that such a placement gives to a square of `blocks` blocks a side, by row and column of blocks.
     ///
     /// `work` weighs each block on or below the diagonal. It is 1 for a dense one, or half of that on the diagonal.
+    #[doc(hidden)]
     #[track_caller]
     pub fn symmetric_owners<F: Fn(usize, usize) -> f64>(
         blocks: usize,

@@ -6,7 +6,9 @@ use froth_core::mode::Mode;
 use ndarray::Array2;
 use std::ops::Range;
 
-/// The cuts of a part.
+/// The cuts of a part, along its rows and columns.
+///
+/// The layers of a tensor stay whole. [`Split::divide`](froth_core::Split::divide) cuts those too.
 pub trait Tiles: Sized {
     /// Cuts the part into tiles of at most `size` rows and columns.
     ///

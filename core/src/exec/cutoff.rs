@@ -34,21 +34,22 @@ impl State {
 }
 
 impl Cutoffs {
-    fn change(&self, change: impl FnOnce(&mut State)) {
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
-        change(&mut state);
+        let result = change(&mut state);
         self.is_set.store(state.in_force().is_some(), Relaxed);
+        result
     }
 
     /// Returns its period, if it is the earliest that is known for that.
     fn add(&self, period: Option<u64>, error: &Error) -> Option<u64> {
-        let (mut state, error) = (self.state.lock(), ByPlace(error.clone()));
-        let period = period.unwrap_or(state.period);
-        let is_new = period >= state.period && state.by_period.get(&period).is_none_or(|known| error < *known);
-        is_new.then(|| {
-            state.by_period.insert(period, error);
-            self.is_set.fetch_or(period == state.period, Relaxed);
-            period
+        self.change(|state| {
+            let (period, error) = (period.unwrap_or(state.period), ByPlace(error.clone()));
+            let is_new = period >= state.period && state.by_period.get(&period).is_none_or(|known| error < *known);
+            is_new.then(|| {
+                state.by_period.insert(period, error);
+                period
+            })
         })
     }
 }

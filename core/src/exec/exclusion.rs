@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_task_gets_all_its_boxes_once_the_holders_of_any_have_ended() {
-        use crate::exec::fixtures::{blocks, task_on};
+        use crate::fixtures::{blocks, task_on};
         use crate::schedule::Stage;
         let (mut exclusion, datum) = (Exclusion::new(8), blocks(3));
         let nodes = [0..1, 2..3, 0..3].map(|blocks| task_on(0, &datum, blocks, Use::Commute));

@@ -12,8 +12,6 @@ mod driver;
 mod engine;
 mod exclusion;
 mod feed;
-#[cfg(test)]
-pub(crate) mod fixtures;
 mod gather;
 mod lending;
 mod load;

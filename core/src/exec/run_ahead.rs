@@ -187,7 +187,7 @@ impl RunAhead {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::exec::fixtures::{BLOCK_BYTES, blocks, task_on};
+    use crate::fixtures::{BLOCK_BYTES, blocks, task_on};
     use crate::schedule::Stage;
     use crate::task::mode::Use;
 

@@ -192,7 +192,7 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::exec::fixtures::{blocks, task_on};
+    use crate::fixtures::{blocks, task_on};
     use crate::task::mode::Use;
 
     #[test]

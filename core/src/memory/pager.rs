@@ -349,7 +349,7 @@ impl<W> Pager<W> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::exec::fixtures::{BLOCK_BYTES, blocks, settings, task_on};
+    use crate::fixtures::{BLOCK_BYTES, blocks, settings, task_on};
     use crate::memory::Staging;
     use crate::task::mode::Use;
 

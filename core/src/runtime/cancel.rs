@@ -26,6 +26,7 @@ impl Canceller {
     /// Cancels the tasks of this rank alone, but across waits: from a call with `true` until one with `false`.
     ///
     /// It is for a thread that cannot know how far the program is, and wants a whole solver to give up.
+    #[doc(hidden)]
     pub fn hold(&self, is_held: bool) {
         if let Some(engine) = self.0.upgrade() {
             engine.hold_cancelled(is_held);

@@ -132,6 +132,7 @@ impl Runtime {
     }
 
     /// The number of ranks on this rank's host.
+    #[doc(hidden)]
     pub fn ranks_on_host(&self) -> usize {
         self.program.topology.ranks_on_host
     }

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-/// A type of data that can be saved: matrices and objects.
+/// A type of data that can be saved: matrices, tensors and objects.
 #[doc(hidden)]
 pub trait Savable: Datum {
     fn description() -> Description;
@@ -29,7 +29,7 @@ impl Contents {
         Self::default()
     }
 
-    /// Adds a matrix, an object or objects.
+    /// Adds a matrix, a tensor, an object or objects.
     ///
     /// # Panics
     /// If the name has been used.

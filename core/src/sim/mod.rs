@@ -50,6 +50,7 @@ pub struct Simulated<T> {
     /// The longest that one rank's link spent sending.
     pub sending_seconds: f64,
     /// How often workers read or wrote the queues and counters of others, or those that all share.
+    #[doc(hidden)]
     pub shared_accesses: u64,
 }
 

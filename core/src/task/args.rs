@@ -273,6 +273,21 @@ impl<P: IntoArgs<A>, A> IntoArgs<Option<A>> for Option<P> {
     }
 }
 
+/// Calls a macro for each size of tuple that is an argument, with an index and two names of types for each field.
+macro_rules! for_each_tuple {
+    ($implement:ident) => {
+        $implement!(0 A P);
+        $implement!(0 A P, 1 B Q);
+        $implement!(0 A P, 1 B Q, 2 C R);
+        $implement!(0 A P, 1 B Q, 2 C R, 3 D S);
+        $implement!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T);
+        $implement!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T, 5 F U);
+        $implement!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T, 5 F U, 6 G V);
+        $implement!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T, 5 F U, 6 G V, 7 H W);
+    };
+}
+pub(super) use for_each_tuple;
+
 macro_rules! tuple {
     ($($index:tt $arg:ident $given:ident),*) => {
         // SAFETY: declares and views its fields in order.
@@ -305,11 +320,4 @@ macro_rules! tuple {
         }
     };
 }
-tuple!(0 A P);
-tuple!(0 A P, 1 B Q);
-tuple!(0 A P, 1 B Q, 2 C R);
-tuple!(0 A P, 1 B Q, 2 C R, 3 D S);
-tuple!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T);
-tuple!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T, 5 F U);
-tuple!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T, 5 F U, 6 G V);
-tuple!(0 A P, 1 B Q, 2 C R, 3 D S, 4 E T, 5 F U, 6 G V, 7 H W);
+for_each_tuple!(tuple);

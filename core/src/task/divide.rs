@@ -1,5 +1,6 @@
 //! Parallel loops: tasks that split by cutting all their arrays alike.
 
+use super::args::for_each_tuple;
 use super::label::LOOP;
 use super::mode::{Mode, Use};
 use super::{
@@ -142,7 +143,7 @@ impl<A: Dividable> Dividable for Vec<A> {
 }
 
 macro_rules! tuple {
-    ($($index:tt $arg:ident),*) => {
+    ($($index:tt $arg:ident $_given:ident),*) => {
         impl<$($arg: Dividable),*> Dividable for ($($arg,)*) {
             fn survey(&self, survey: &mut Survey) {
                 $(self.$index.survey(survey);)*
@@ -154,14 +155,7 @@ macro_rules! tuple {
         }
     };
 }
-tuple!(0 A);
-tuple!(0 A, 1 B);
-tuple!(0 A, 1 B, 2 C);
-tuple!(0 A, 1 B, 2 C, 3 D);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H);
+for_each_tuple!(tuple);
 
 impl Split {
     /// The split body of a parallel loop: submits `kind` on each half of the iterations, or declines if there is one.

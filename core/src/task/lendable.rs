@@ -1,5 +1,6 @@
 //! The arguments that can travel to another rank with their task.
 
+use super::args::for_each_tuple;
 use super::mode::Mode;
 use super::parcel::garbled;
 use super::{
@@ -88,7 +89,7 @@ impl<A: Lendable> Lendable for Option<A> {
 }
 
 macro_rules! tuple {
-    ($($index:tt $arg:ident),*) => {
+    ($($index:tt $arg:ident $_given:ident),*) => {
         impl<$($arg: Lendable),*> Lendable for ($($arg,)*) {
             fn write(&self, outgoing: &mut Outgoing) {
                 $(self.$index.write(outgoing);)*
@@ -100,11 +101,4 @@ macro_rules! tuple {
         }
     };
 }
-tuple!(0 A);
-tuple!(0 A, 1 B);
-tuple!(0 A, 1 B, 2 C);
-tuple!(0 A, 1 B, 2 C, 3 D);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H);
+for_each_tuple!(tuple);

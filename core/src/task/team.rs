@@ -53,6 +53,7 @@ impl Team {
     }
 
     /// Its ranks, in rising order: those of which it has about half or more, or else the one at its middle.
+    #[doc(hidden)]
     pub fn members(&self) -> &[u32] {
         let Range { start, end } = self.stretch;
         match start.round() as usize..end.round() as usize {

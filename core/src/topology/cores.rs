@@ -5,7 +5,7 @@ use std::ops::Range;
 /// The cores of a rank's workers, numbered so that those which share a cache or a NUMA node are neighbours.
 ///
 /// Without the `hwloc` feature, or where workers are not [bound](crate::Builder::bind), all are equally near.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Cores(Vec<Core>);
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -60,6 +60,7 @@ impl Block {
     }
 
     /// The same, admitting only those pairs of clusters that `are_apart` confirms.
+    #[doc(hidden)]
     pub fn root_where(
         tree: &ClusterTree,
         admissibility: Admissibility,
@@ -103,6 +104,7 @@ impl Block {
     }
 
     /// The tree of the same matrix, or of its transpose, with the blocks above the diagonal too. None counts as diagonal.
+    #[doc(hidden)]
     pub fn unfolded(&self, is_transposed: bool) -> Arc<Block> {
         self.unfolded_from(is_transposed, 0)
     }

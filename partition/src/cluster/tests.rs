@@ -67,20 +67,20 @@ fn the_closest_facing_pair_comes_first_at_any_scale() {
 fn the_ends_of_a_period_face_each_other() {
     // Every other point is given a period further on.
     let points = Array2::from_shape_fn((64, 1), |(i, _)| (i + i % 2 * 64) as f64);
-    let tree = ClusterTree::periodic(points.view(), &[64.0], 4).unwrap();
+    let tree = ClusterTree::of(&points.view().into(), None, &[64.0], 4).unwrap();
     let quarters: Vec<_> = tree.level(2).collect();
     let (rows, columns) = tree.sub_blocks(quarters[3], quarters[0])[0];
     assert_eq!(tree.facing_points(rows, columns), (63, 0));
     assert_eq!(tree.distance(63, 0), tree.distance(1, 0));
     for periods in [&[0.0][..], &[f64::NAN], &[-1.0], &[1.0, 1.0], &[]] {
-        assert_eq!(ClusterTree::periodic(points.view(), periods, 4).unwrap_err(), ClusterError::Periods);
+        assert_eq!(ClusterTree::of(&points.view().into(), None, periods, 4).unwrap_err(), ClusterError::Periods);
     }
 }
 
 #[test]
 fn neighbours_are_the_nearest_points() {
     let points = Array2::from_shape_fn((300, 2), |(i, axis)| (i as f64 * [0.754_877_666, 0.569_840_291][axis]).fract());
-    let tree = ClusterTree::periodic(points.view(), &[1.0, f64::INFINITY], 8).unwrap();
+    let tree = ClusterTree::of(&points.view().into(), None, &[1.0, f64::INFINITY], 8).unwrap();
     for position in 0..300 {
         let mut distances: Vec<_> = (0..300).map(|other| tree.distance(position, other)).collect();
         distances.sort_by(f64::total_cmp);

@@ -103,18 +103,15 @@ pub struct ClusterTree {
 impl ClusterTree {
     /// Clusters the rows of `points` until no leaf has more than `leaf_size` of them, which counts as at least 2.
     pub fn new(points: ArrayView2<f64>, leaf_size: usize) -> Result<ClusterTree, ClusterError> {
-        ClusterTree::periodic(points, &vec![f64::INFINITY; points.ncols()], leaf_size)
+        ClusterTree::of(&Geometry::new(points), None, &vec![f64::INFINITY; points.ncols()], leaf_size)
     }
 
-    /// The same where each coordinate wraps around with its period, which is infinite for one that does not.
-    pub fn periodic(points: ArrayView2<f64>, periods: &[f64], leaf_size: usize) -> Result<ClusterTree, ClusterError> {
-        ClusterTree::of(&Geometry::new(points), None, periods, leaf_size)
-    }
-
-    /// The tree for a matrix with these rows, and with these columns unless they are the rows.
+    /// The tree for a matrix with these rows, and with these columns unless they are the rows. Each coordinate wraps
+    /// around with its period, which is infinite for one that does not.
     ///
     /// With `columns`, the two [sides](Self::sides) are the halves of the root. Each keeps its own numbering, and has
     /// the clusters that it would have alone. The side that reaches its leaves first goes on with empty second halves.
+    #[doc(hidden)]
     pub fn of(
         rows: &Geometry,
         columns: Option<&Geometry>,
@@ -175,12 +172,14 @@ impl ClusterTree {
     }
 
     /// The cluster of all the rows of the matrix, and that of all its columns.
+    #[doc(hidden)]
     pub fn sides(&self) -> (Cluster, Cluster) {
         let [columns, rows] = if self.is_pair { Cluster::ROOT.halves() } else { [Cluster::ROOT; 2] };
         (rows, columns)
     }
 
     /// The number of coordinates of a point.
+    #[doc(hidden)]
     pub fn dimension(&self) -> usize {
         self.periods.len()
     }
@@ -224,23 +223,21 @@ impl ClusterTree {
     }
 
     /// The point at a position, in a unit of the tree's own.
+    #[doc(hidden)]
     #[inline]
     pub fn coordinates(&self, position: usize) -> &[f64] {
         &self.points[position * self.dimension()..][..self.dimension()]
     }
 
-    /// Its first three coordinates, padded with zeros.
-    pub fn point(&self, position: usize) -> [f64; 3] {
-        std::array::from_fn(|axis| self.coordinates(position).get(axis).copied().unwrap_or(0.0))
-    }
-
     /// The distance between the points at two positions, in the same unit.
+    #[doc(hidden)]
     #[inline]
     pub fn distance(&self, a: usize, b: usize) -> f64 {
         self.squared_distance(Bounds::at(self.coordinates(a)), Bounds::at(self.coordinates(b))).sqrt()
     }
 
     /// The cluster of a level that holds a position.
+    #[doc(hidden)]
     pub fn cluster_at(&self, level: u32, position: usize) -> Cluster {
         (0..level).fold(Cluster::ROOT, |cluster, _| {
             let [first, second] = cluster.halves();
@@ -249,11 +246,13 @@ impl ClusterTree {
     }
 
     /// The position of a point near the centre of a cluster's box.
+    #[doc(hidden)]
     pub fn central_point(&self, cluster: Cluster) -> usize {
         self.nearest(cluster, Bounds::at(&self.bounds(cluster).centre()))
     }
 
     /// The positions of the `count` points nearest to the one at a position, the nearest first.
+    #[doc(hidden)]
     pub fn neighbours(&self, position: usize, count: usize) -> Vec<usize> {
         let target = Bounds::at(self.coordinates(position));
         let distance = |bounds: Bounds| self.squared_distance(bounds, target);
