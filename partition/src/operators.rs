@@ -52,8 +52,9 @@ extremum!(Max, gt, NEG_INFINITY: f32, f64);
 extremum!(Min, lt, INFINITY: f32, f64);
 
 impl<T: Pack + Default, O: Operator<T>> Reducible<O> for Object<T> {
-    fn partial(_: &Grid) -> (Store, bool) {
-        (Store::Atomic(AtomicStore::single(O::identity)), true)
+    fn partial(grid: &Grid) -> (Store, bool) {
+        // One of many objects keeps its index, at which the grid ends.
+        (Store::Atomic(AtomicStore::single(grid.whole().area() - 1, O::identity)), true)
     }
 
     fn set_identity(partial: &mut T) {

@@ -11,6 +11,8 @@ use std::ops::Range;
 pub struct AtomicStore {
     element: TypeId,
     values: Box<dyn AnyValues>,
+    /// The index of the first value. Those before it are never viewed, and take no memory.
+    first: usize,
     /// The estimated bytes before each value, and after the last.
     offsets: Vec<u64>,
     value_bytes: u64,
@@ -62,6 +64,11 @@ impl<T: Pack + Default> AnyValues for Values<T> {
     }
 }
 
+/// The indices of `range` from `first` on, counted from there.
+pub(super) fn counted_from(first: usize, range: Range<usize>) -> Range<usize> {
+    range.start.saturating_sub(first)..range.end.saturating_sub(first)
+}
+
 impl AtomicStore {
     /// Holds `values`. `bytes` estimates the packed size of each, and must be the same on every rank.
     pub fn new<T: Pack + Default>(values: impl IntoIterator<Item = T>, bytes: impl Fn(usize) -> usize) -> Self {
@@ -69,18 +76,18 @@ impl AtomicStore {
         let mut offsets = Vec::with_capacity(values.0.len() + 1);
         offsets.push(0);
         (0..values.0.len()).for_each(|index| offsets.push(offsets[index] + bytes(index) as u64));
-        Self::of(values, offsets)
+        Self::of(values, 0, offsets)
     }
 
-    /// Holds one value, which is `blank()` at first and whenever it has been freed.
-    pub fn single<T: Pack + Default>(blank: fn() -> T) -> Self {
+    /// Holds one value, at the last `index`. It is `blank()` at first and whenever it has been freed.
+    pub fn single<T: Pack + Default>(index: usize, blank: fn() -> T) -> Self {
         let values = Values(Box::new([UnsafeCell::new(blank())]), blank);
-        Self::of(values, vec![0, size_of::<T>() as u64])
+        Self::of(values, index, vec![0, size_of::<T>() as u64])
     }
 
-    fn of<T: Pack + Default>(values: Values<T>, offsets: Vec<u64>) -> Self {
+    fn of<T: Pack + Default>(values: Values<T>, first: usize, offsets: Vec<u64>) -> Self {
         let (value_bytes, owns_memory) = (size_of::<T>() as u64, std::mem::needs_drop::<T>());
-        Self { element: TypeId::of::<T>(), values: Box::new(values), offsets, value_bytes, owns_memory }
+        Self { element: TypeId::of::<T>(), values: Box::new(values), first, offsets, value_bytes, owns_memory }
     }
 
     /// Replaces `values` with those that a store packed.
@@ -96,12 +103,17 @@ impl AtomicStore {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.offsets.len() - 1
+        self.stored().end
+    }
+
+    /// The indices that have a value.
+    pub(super) fn stored(&self) -> Range<usize> {
+        self.first..self.first + self.offsets.len() - 1
     }
 
     /// The memory of the values themselves, without what they own.
     pub(super) fn array_bytes(&self) -> u64 {
-        self.len() as u64 * self.value_bytes
+        self.stored().len() as u64 * self.value_bytes
     }
 
     pub(crate) fn owns_memory(&self) -> bool {
@@ -117,10 +129,11 @@ impl AtomicStore {
     /// Nothing writes the value meanwhile.
     pub(crate) unsafe fn heap_bytes(&self, index: usize) -> u64 {
         // SAFETY: the caller's promise.
-        unsafe { self.values.heap_bytes(index) }
+        unsafe { self.values.heap_bytes(index - self.first) }
     }
 
     pub(crate) fn weight(&self, range: Range<usize>) -> u64 {
+        let range = counted_from(self.first, range);
         self.offsets[range.end] - self.offsets[range.start]
     }
 
@@ -128,27 +141,28 @@ impl AtomicStore {
     pub(crate) fn slice<T: 'static>(&self, range: Range<usize>) -> *mut [T] {
         assert!(self.element == TypeId::of::<T>(), "the part names a datum of another type");
         // SAFETY: `new` made `values` of that type. Asking `Any` would cost a call for each view.
-        unsafe { &*(&raw const *self.values).cast::<Values<T>>() }.slice(range)
+        unsafe { &*(&raw const *self.values).cast::<Values<T>>() }
+            .slice(range.start - self.first..range.end - self.first)
     }
 
     /// # Safety
     /// Nothing writes `range` meanwhile.
     pub(super) unsafe fn pack(&self, range: Range<usize>, out: &mut Vec<u8>) {
         // SAFETY: the caller's promise.
-        unsafe { self.values.pack(range, out) }
+        unsafe { self.values.pack(counted_from(self.first, range), out) }
     }
 
     /// # Safety
     /// Nothing else touches `range` meanwhile.
     pub(super) unsafe fn unpack(&self, range: Range<usize>, bytes: &[u8]) -> Result<(), Failure> {
         // SAFETY: the caller's promise.
-        unsafe { self.values.unpack(range, bytes) }
+        unsafe { self.values.unpack(counted_from(self.first, range), bytes) }
     }
 
     /// # Safety
     /// Nothing else touches `range` meanwhile.
     pub(super) unsafe fn reset(&self, range: Range<usize>) {
         // SAFETY: the caller's promise.
-        unsafe { self.values.reset(range) }
+        unsafe { self.values.reset(counted_from(self.first, range)) }
     }
 }

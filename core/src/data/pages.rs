@@ -2,6 +2,7 @@
 //!
 //! A page is a dense block, or a run of objects inside a block.
 
+use super::atomic::counted_from;
 use super::{AtomicStore, DatumState, Grid, Store};
 use crate::region::{Region, positions};
 use smallvec::{SmallVec, smallvec};
@@ -32,6 +33,8 @@ pub(crate) struct Pages {
     on_disk: AtomicUsize,
     /// For objects that own memory: how much each had when it was last measured, and each page.
     heap: Option<[Box<[AtomicU64]>; 2]>,
+    /// The index of the first of those objects.
+    first_object: usize,
     /// How often each page has been written, once anybody has asked.
     versions: OnceLock<Box<[AtomicU64]>>,
 }
@@ -44,7 +47,7 @@ fn borders_of(objects: &AtomicStore, grid: &Grid) -> SmallVec<[usize; 2]> {
     let most_objects = if objects.is_unsized() { objects.len().div_ceil(MOST_PAGES_IF_UNSIZED) } else { usize::MAX };
     let (mut borders, mut start) = (smallvec![0], 0);
     for block in grid.cuts(0).pieces(0..objects.len()) {
-        for end in block.start + 1..=block.end {
+        for end in objects.stored().start.clamp(block.start + 1, block.end)..=block.end {
             if end == block.end || end - start == most_objects || objects.weight(start..end) >= LEAST_BYTES {
                 borders.push(end);
                 start = end;
@@ -67,7 +70,8 @@ impl Pages {
             presence: (0..count).map(|_| AtomicU8::new(first as u8)).collect(),
             blank: AtomicUsize::new(if first == Presence::Blank { count } else { 0 }),
             on_disk: AtomicUsize::new(0),
-            heap: owner_of_memory.map(|objects| [objects.len(), count].map(counters)),
+            heap: owner_of_memory.map(|objects| [objects.stored().len(), count].map(counters)),
+            first_object: owner_of_memory.map_or(0, |objects| objects.stored().start),
             versions: OnceLock::new(),
         }
     }
@@ -119,6 +123,7 @@ impl Pages {
 
     /// The memory that some objects owned when they were last measured.
     pub fn heap_bytes(&self, objects: Range<usize>) -> u64 {
+        let objects = counted_from(self.first_object, objects);
         self.heap.iter().flat_map(|[sizes, _]| &sizes[objects.clone()]).map(|size| size.load(Relaxed)).sum()
     }
 
@@ -188,10 +193,11 @@ impl DatumState {
     /// Sets the memory that each object of `region` owns. Returns the growth of their sum, which wraps if they shrink.
     pub(crate) fn resize(&self, region: Region, mut bytes: impl FnMut(usize) -> u64) -> u64 {
         let Some([objects, pages]) = &self.pages.heap else { return 0 };
+        let first = self.pages.first_object;
         self.page_pieces(region).fold(0, |total: u64, (page, piece)| {
-            let growth = piece.range(0).fold(0, |growth: u64, index| {
-                let new = bytes(index);
-                growth.wrapping_add(new).wrapping_sub(objects[index].swap(new, Relaxed))
+            let growth = counted_from(first, piece.range(0)).fold(0, |growth: u64, at| {
+                let new = bytes(first + at);
+                growth.wrapping_add(new).wrapping_sub(objects[at].swap(new, Relaxed))
             });
             pages[page].fetch_add(growth, Relaxed);
             total.wrapping_add(growth)

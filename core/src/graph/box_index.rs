@@ -14,9 +14,11 @@ struct Level {
 }
 
 /// Cells of different layers may share a key, and so a list. That costs a search time, and is rare.
+///
+/// A layer goes into low bits, because the highest bits of a key hardly change where a small map looks for it.
 #[inline]
 fn key(i: u32, j: u32, k: u32) -> u64 {
-    (u64::from(j) << 32 | u64::from(i)) ^ (u64::from(k & 0xffff) << 48 | u64::from(k >> 16) << 16)
+    (u64::from(j) << 32 | u64::from(i)) ^ (u64::from(k & 0xffff) << 16 | u64::from(k >> 16) << 48)
 }
 
 /// Maps boxes to the numbers of lists, which the caller keeps. What is left of a box after a cut may stay in its list.
@@ -78,5 +80,15 @@ impl BoxIndex {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn cells_along_any_axis_spread_over_a_small_map() {
+    use std::hash::BuildHasher;
+    for [i, j, k] in [[1, 0, 0], [0, 1, 0], [0, 0, 1]] {
+        let bucket = |at: u32| rustc_hash::FxBuildHasher.hash_one(key(at * i, at * j, at * k)) % 1024;
+        let buckets = std::collections::BTreeSet::from_iter((0..512).map(bucket));
+        assert!(buckets.len() > 64, "{} buckets along {:?}", buckets.len(), [i, j, k]);
     }
 }

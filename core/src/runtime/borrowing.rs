@@ -13,8 +13,8 @@ use std::sync::Arc;
 /// What [`Runtime::scope`] gives its body: the runtime, with closures that may borrow whatever outlives `'env`.
 pub struct BorrowingScope<'env> {
     runtime: &'env Runtime,
-    /// One for each closure that a task may still hold.
-    revocations: RefCell<Vec<Box<dyn FnOnce() + 'env>>>,
+    /// All those that a task may still hold.
+    slots: RefCell<Vec<Arc<dyn Revoke>>>,
     endings: RefCell<Vec<Ending<'env>>>,
     /// A shorter `'env` would let a task borrow from the body.
     invariant: PhantomData<&'env mut &'env ()>,
@@ -26,6 +26,17 @@ type Kernel<'env, A> = dyn for<'a> Fn(&Cpu<'a, A>, <A as Args>::View<'a>) -> Res
 
 /// A task holds the lock while it calls the kernel, and finds none once the scope has ended.
 type Slot<'env, A> = RwLock<Option<Box<Kernel<'env, A>>>>;
+
+trait Revoke {
+    /// Waits for the calls in progress, and drops the kernel.
+    fn revoke(&self);
+}
+
+impl<T> Revoke for RwLock<Option<T>> {
+    fn revoke(&self) {
+        drop(self.write().take());
+    }
+}
 
 impl Runtime {
     /// Calls `body`, whose tasks may borrow local variables, and then [`wait`](Self::wait)s.
@@ -43,8 +54,8 @@ impl Runtime {
     /// # Ok::<(), froth_core::Error>(())
     /// ```
     pub fn scope<'env, T>(&'env self, body: impl FnOnce(&BorrowingScope<'env>) -> T) -> Result<T> {
-        let (revocations, endings, invariant) = Default::default();
-        let scope = BorrowingScope { runtime: self, revocations, endings, invariant };
+        let (slots, endings, invariant) = Default::default();
+        let scope = BorrowingScope { runtime: self, slots, endings, invariant };
         let result = body(&scope);
         self.wait()?;
         scope.endings.take().into_iter().try_for_each(|ending| ending()).map(|()| result)
@@ -81,14 +92,24 @@ impl<'env> BorrowingScope<'env> {
     }
 
     fn lend<A: Args>(&self, kernel: Box<Kernel<'env, A>>) -> Arc<Slot<'static, A>> {
+        self.forget_unused_slots();
         // SAFETY: only the lifetime changes. The scope, which its body cannot move or forget, empties the slot when it is
         // dropped, within `'env`. That waits for the calls in progress, and does so even if the job has ended or the body
         // has panicked, when tasks may be left in the graph.
         let kernel = unsafe { std::mem::transmute::<Box<Kernel<'env, A>>, Box<Kernel<'static, A>>>(kernel) };
         let slot = Arc::new(RwLock::new(Some(kernel)));
-        let kept = slot.clone();
-        self.revocations.borrow_mut().push(Box::new(move || drop(kept.write().take())));
+        self.slots.borrow_mut().push(slot.clone());
         slot
+    }
+
+    /// Keeps the list from growing with the length of the program. It looks only when the list is full.
+    fn forget_unused_slots(&self) {
+        let mut slots = self.slots.borrow_mut();
+        if slots.len() == slots.capacity() {
+            slots.retain(|slot| Arc::strong_count(slot) > 1);
+            let kept = slots.len();
+            slots.reserve(kept);
+        }
     }
 }
 
@@ -99,8 +120,8 @@ fn call<'a, A: Args>(slot: &Slot<A>, cx: &Cpu<'a, A>, views: A::View<'a>) -> Res
 impl Drop for BorrowingScope<'_> {
     fn drop(&mut self) {
         // A closure whose own drop panics must not keep the others alive.
-        for revoke in self.revocations.take() {
-            _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(revoke));
+        for slot in self.slots.take() {
+            _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| slot.revoke()));
         }
     }
 }
@@ -111,4 +132,14 @@ impl Deref for BorrowingScope<'_> {
     fn deref(&self) -> &Runtime {
         self.runtime
     }
+}
+
+#[test]
+fn a_long_scope_keeps_only_the_slots_of_recent_tasks() {
+    let rt = Runtime::builder().workers(1).mpi(false).window(16).build().unwrap();
+    let slots = rt.scope(|s| {
+        (0..5000).for_each(|_| s.spawn((), |_, ()| Ok(())));
+        s.slots.borrow().len()
+    });
+    assert!(slots.as_ref().is_ok_and(|&slots| slots < 1000), "{slots:?}");
 }

@@ -133,7 +133,7 @@ impl Loop<'_> {
     ) -> Result<Option<usize>> {
         const { assert!(!D::IS_ARRAY, "a loop is stopped by the value of an `Object`") };
         let (program, watched) = (&*self.runtime.program, self.runtime.access(object.into_args().claim(Form::Plain)));
-        let (owner, region) = (watched.datum.owner(0), watched.region);
+        let (owner, region) = (watched.datum.first_owner(&watched.region), watched.region);
         let _pinned = program.pin_owners(watched.datum.id);
         let mut run = Run::new(self, most_rounds, (owner == self.runtime.rank()).then_some(watched));
         run.may_stop = true;

@@ -1,6 +1,6 @@
 use crate::hostile;
 use froth_core::{Commute, Failure, In, Kind, Operator, Policy, Reduce, Runtime};
-use froth_partition::{Matrix, Max, Min, Object, Placement, Sum, Tiles};
+use froth_partition::{At, Matrix, Max, Min, Object, Objects, Placement, Sum, Tiles};
 use ndarray::{Array2, Axis, s};
 
 /// Associative but not commutative, so it shows the order.
@@ -40,6 +40,20 @@ fn partial_results_join_in_program_order() {
             list.into_inner().unwrap()
         });
         assert_eq!(list, Vec::from_iter(0..39), "seed {seed}");
+    }
+}
+
+#[test]
+fn one_of_many_objects_is_reduced_into() {
+    for seed in 0..24 {
+        let lists = hostile(seed, Policy::Size(2), |rt| {
+            let x = Matrix::from_fn(rt, (12, 1), Placement::block_cyclic(5), |i, _| i as u32);
+            let lists = Objects::placed(rt, vec![vec![99]; 7], Placement::block_cyclic(2));
+            (0..7).step_by(3).for_each(|at| rt.submit(&LIST, (x.part().slice(at..), lists.part().at(at))));
+            lists.into_vec().unwrap()
+        });
+        let expected = (0..7).map(|at| Vec::from_iter([99].into_iter().chain((at..12).filter(|_| at % 3 == 0))));
+        assert_eq!(lists, Vec::from_iter(expected), "seed {seed}");
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::{hostile, settings};
 use froth_core::{Commute, Failure, Gathered, In, InOut, Kind, Out, Peek, Policy, Runtime, Scope, Simulation};
-use froth_partition::{Halo, Matrix, Object, Objects, Placement, Sum};
+use froth_partition::{At, Halo, Matrix, Object, Objects, Placement, Sum};
 use ndarray::Array2;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -197,6 +197,23 @@ fn a_reduced_value_stops_the_loop_after_exactly_its_lag() {
         let rounds = most.min(40 + lag);
         assert_eq!((stopped, x), ((most >= 40).then_some(rounds), Array2::from_elem((10, 1), rounds as u64)));
         assert_eq!(seen, Vec::from_iter(1..=most.min(40) as u64));
+    }
+}
+
+#[test]
+fn one_of_many_objects_stops_the_loop_wherever_it_lives() {
+    for seed in 0..8 {
+        let stopped = hostile(seed, Policy::Whole, |rt| {
+            let counts = Objects::placed(rt, vec![0; 6], Placement::block_cyclic(1));
+            let count_up = |s: &Scope| {
+                s.for_each(counts.part(), |_, counts| {
+                    counts.iter_mut().for_each(|count| *count += 1);
+                    Ok(())
+                });
+            };
+            rt.record_loop(count_up).repeat_until(counts.part().at(5), 20, |&count| count == 7).unwrap()
+        });
+        assert_eq!(stopped, Some(7), "seed {seed}");
     }
 }
 
