@@ -3,6 +3,7 @@
 use crate::region::MAX_EXTENT;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
@@ -47,8 +48,10 @@ impl PackedCuts {
 }
 
 /// [`Cuts`] in a form that a `Copy` part can carry: a block size, or the key of a list in [`UNEVEN`].
+///
+/// It is never 0, so that an `Option` of a part is no larger than the part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CutsKey(u32);
+pub(crate) struct CutsKey(NonZeroU32);
 
 const UNEVEN_BIT: u32 = 1 << 31;
 
@@ -64,10 +67,11 @@ impl Drop for Borders {
 impl CutsKey {
     #[track_caller]
     pub fn cuts(self) -> Cuts {
-        if self.0 & UNEVEN_BIT == 0 {
-            return Cuts(Spacing::Even(self.0));
+        let key = self.0.get();
+        if key & UNEVEN_BIT == 0 {
+            return Cuts(Spacing::Even(key));
         }
-        let borders = UNEVEN.read().get(&self.0).and_then(Weak::upgrade);
+        let borders = UNEVEN.read().get(&key).and_then(Weak::upgrade);
         Cuts(Spacing::Uneven(borders.expect("this part is stale: its datum is gone")))
     }
 }
@@ -96,10 +100,11 @@ impl Cuts {
     }
 
     pub(crate) fn key(&self) -> CutsKey {
-        CutsKey(match &self.0 {
+        let key = match &self.0 {
             Spacing::Even(size) => *size,
             Spacing::Uneven(borders) => borders.key,
-        })
+        };
+        CutsKey(NonZeroU32::new(key).expect("a block has a side of at least 1"))
     }
 
     #[inline]

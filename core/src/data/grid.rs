@@ -1,7 +1,7 @@
 //! How an index space is cut into blocks.
 
 use super::axes::{Axes, AxesKey};
-use super::cuts::Cuts;
+use super::cuts::{Cuts, CutsKey};
 use crate::digest::Digest;
 use crate::region::{AXES, Region, positions};
 use std::ops::Range;
@@ -19,7 +19,8 @@ pub struct Grid {
     cuts: [Cuts; AXES],
     blocks: [usize; AXES],
     axes: Axes,
-    axes_key: AxesKey,
+    /// What a part carries of the cuts and the axes.
+    keys: ([CutsKey; AXES], AxesKey),
 }
 
 impl Grid {
@@ -53,13 +54,20 @@ impl Grid {
         } else if product(shape).max(axes.cell_len()) > MAX_ELEMENTS {
             return Err(format!("the shape {shape:?} has more than the limit of {MAX_ELEMENTS} elements"));
         }
-        Ok(Self { whole, cuts, blocks, axes, axes_key: axes.key() })
+        let keys = (cuts.each_ref().map(Cuts::key), axes.key());
+        Ok(Self { whole, cuts, blocks, axes, keys })
     }
 
     /// All the indices.
     #[inline]
     pub fn whole(&self) -> Region {
         self.whole
+    }
+
+    /// Whether `region` lies inside it.
+    #[inline]
+    pub(crate) fn contains(&self, region: &Region) -> bool {
+        (0..AXES).all(|axis| region.end[axis] <= self.whole.end[axis])
     }
 
     /// The axes of the array.
@@ -69,8 +77,8 @@ impl Grid {
     }
 
     #[inline]
-    pub(crate) fn axes_key(&self) -> AxesKey {
-        self.axes_key
+    pub(crate) fn keys(&self) -> ([CutsKey; AXES], AxesKey) {
+        self.keys
     }
 
     /// The extents of all axes of the array.

@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 struct Level {
     /// The base-2 logarithms of a cell's sides.
     shifts: [u32; AXES],
+    /// The sides of the last box. The next mostly has the same, which saves working out its class.
+    last_sides: [u32; AXES],
     /// Whether any box reaches into the next cell, along each axis.
     overhangs: [bool; AXES],
     lists: SmallMap<u64>,
@@ -31,28 +33,31 @@ impl BoxIndex {
     /// The list that `region` belongs in, which is `new` if there was none; and whether no other can overlap it.
     #[inline(always)]
     pub fn home(&mut self, Region { start, end }: &Region, new: u32) -> (u32, bool) {
-        let shift = |axis: usize| u32::BITS - (end[axis] - start[axis] - 1).leading_zeros();
-        let shifts = [shift(0), shift(1), shift(2)];
+        let sides = [end[0] - start[0], end[1] - start[1], end[2] - start[2]];
         let (is_only_level, level) = match &mut self.levels[..] {
-            [only] if only.shifts == shifts => (true, &mut self.levels[0]),
-            _ => self.level(shifts),
+            [only] if only.last_sides == sides => (true, &mut self.levels[0]),
+            _ => self.level(sides),
         };
-        let first = |axis: usize| start[axis] >> shifts[axis];
+        let mut first = [0; AXES];
         for axis in 0..AXES {
-            if (end[axis] - 1) >> shifts[axis] != first(axis) {
-                level.overhangs[axis] = true;
+            // Along an axis that the datum lacks, every box has only the index 0.
+            if end[axis] > 1 {
+                first[axis] = start[axis] >> level.shifts[axis];
+                level.overhangs[axis] |= (end[axis] - 1) >> level.shifts[axis] != first[axis];
             }
         }
-        let list = level.lists.get_or_insert(key(first(0), first(1), first(2)), new);
+        let list = level.lists.get_or_insert(key(first[0], first[1], first[2]), new);
         (list, is_only_level && level.overhangs == [false; AXES])
     }
 
-    /// Whether the level of a size class is the only one, and that level, which it makes if need be.
-    fn level(&mut self, shifts: [u32; AXES]) -> (bool, &mut Level) {
+    /// Whether the level for a box of these sides is the only one, and that level, which it makes if need be.
+    fn level(&mut self, sides: [u32; AXES]) -> (bool, &mut Level) {
+        let shifts = sides.map(|side| u32::BITS - (side - 1).leading_zeros());
         let at = self.levels.iter().position(|level| level.shifts == shifts).unwrap_or_else(|| {
-            self.levels.push(Level { shifts, overhangs: [false; AXES], lists: SmallMap::default() });
+            self.levels.push(Level { shifts, last_sides: sides, overhangs: [false; AXES], lists: SmallMap::default() });
             self.levels.len() - 1
         });
+        self.levels[at].last_sides = sides;
         (self.levels.len() == 1, &mut self.levels[at])
     }
 
@@ -63,7 +68,7 @@ impl BoxIndex {
     /// Calls `found` once on every list that may hold a box which overlaps `region`.
     #[inline]
     pub fn near(&self, Region { start, end }: &Region, mut found: impl FnMut(u32)) {
-        for Level { shifts, overhangs, lists } in &self.levels {
+        for Level { shifts, overhangs, lists, .. } in &self.levels {
             let cells = |axis: usize| {
                 (start[axis] >> shifts[axis]).saturating_sub(overhangs[axis].into())
                     ..((end[axis] - 1) >> shifts[axis]) + 1

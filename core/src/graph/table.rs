@@ -141,14 +141,15 @@ impl Table {
     pub(super) fn append(&mut self, ticket: Ticket, is_bubble: bool, access: &Access, mut found: impl FnMut(Conflict)) {
         let (datum, region, role) = (access.datum.id, &access.region, Role::from(access.mode));
         let row = Row::new(*region, ticket, role);
-        if !self.data.get_or_add(datum).memos.is_empty()
-            && let Some(join) = self.recall(datum, &row, is_bubble)
-        {
-            ask(&mut self.tasks, &join, is_bubble, &mut found);
-            return self.insert(datum, row);
+        let mut rows = self.data.get_or_add(datum);
+        if !rows.memos.is_empty() {
+            if let Some(join) = self.recall(datum, &row, is_bubble) {
+                ask(&mut self.tasks, &join, is_bubble, &mut found);
+                return self.insert(datum, row);
+            }
+            rows = self.data.get_or_add(datum);
         }
-        let Self { tasks, data, lists, .. } = self;
-        let index = &mut data.get_or_add(datum).index;
+        let (tasks, lists, index) = (&mut self.tasks, &mut self.lists, &mut rows.index);
         let ((home, is_alone), mut steps) = (lists.home(index, region), 0);
         if is_alone {
             steps = lists.supersede(home, region, role, |row| ask(tasks, row, is_bubble, &mut found));

@@ -395,7 +395,7 @@ impl Sink for Program {
     #[inline]
     fn resolve(&self, claim: &Claim) -> Result<Arc<DatumState>, &'static str> {
         let data = self.data.borrow();
-        let datum = data.get(&claim.datum).filter(|datum| datum.grid.whole().contains(&claim.region));
+        let datum = data.get(&claim.datum).filter(|datum| datum.grid.contains(&claim.region));
         datum.cloned().ok_or("is stale or foreign: its datum is gone, or belongs to another runtime")
     }
 

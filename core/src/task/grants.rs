@@ -140,7 +140,7 @@ impl Temporaries {
     pub fn resolve(&self, name: DatumId, region: &Region) -> Result<Arc<DatumState>, &'static str> {
         let early = self.all.iter().take(FEW_PARTS).find(|datum| is_named(datum, name));
         let datum = early.or_else(|| self.positions.get(&name).map(|&at| &self.all[at]));
-        datum.filter(|datum| datum.grid.whole().contains(region)).cloned().ok_or(OUTSIDE)
+        datum.filter(|datum| datum.grid.contains(region)).cloned().ok_or(OUTSIDE)
     }
 }
 

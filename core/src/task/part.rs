@@ -29,14 +29,8 @@ pub type Commute<D> = Part<D, mode::Commute>;
 impl<D> InOut<D> {
     #[doc(hidden)]
     pub fn whole(datum: &DatumState) -> Self {
-        let (grid, key) = (&datum.grid, |axis| datum.grid.cuts(axis).key());
-        Self {
-            datum: datum.id,
-            region: grid.whole(),
-            cuts: [key(0), key(1), key(2)],
-            axes: grid.axes_key(),
-            marker: PhantomData,
-        }
+        let (cuts, axes) = datum.grid.keys();
+        Self { datum: datum.id, region: datum.grid.whole(), cuts, axes, marker: PhantomData }
     }
 }
 

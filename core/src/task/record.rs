@@ -178,23 +178,31 @@ pub(crate) struct Task {
 impl Task {
     #[inline(always)]
     pub fn new(work: Work, accesses: SmallVec<[Access; 4]>) -> Self {
-        let elements = || accesses.iter().map(|access| access.region.area() as f64).sum();
-        let (can, cost) = match &work {
-            Work::Job(job) => (job.abilities(), job.cost().unwrap_or_else(elements) as u64),
-            _ => Default::default(),
-        };
-        Self {
-            work,
+        let mut task = Self {
+            work: Work::Hold,
             accesses,
             place: Place::default(),
             runs_on: None,
             priority: 0,
             depth: 0,
-            can,
+            can: Abilities::default(),
             stays_on_cores: false,
-            cost,
+            cost: 0,
             traced: 0,
+        };
+        task.assign(work);
+        task
+    }
+
+    /// Sets its work, once it has its accesses.
+    #[inline(always)]
+    pub(super) fn assign(&mut self, work: Work) {
+        if let Work::Job(job) = &work {
+            let elements =
+                || self.accesses.iter().map(|access| access.region.area() as u64).fold(0, u64::saturating_add);
+            (self.can, self.cost) = (job.abilities(), job.cost().map_or_else(elements, |cost| cost as u64));
         }
+        self.work = work;
     }
 
     /// A pseudo-task on one part.

@@ -58,9 +58,10 @@ impl Scope {
         if let Some(lending) = &kind.lending {
             lending.register(kind);
         }
-        let mut reductions = Vec::new();
-        let accesses = self.accesses(kind.name, &args, &mut reductions);
-        self.prepare(Arc::new(KindJob { kind, args }), accesses, reductions)
+        let mut builder = TaskBuilder::new(self);
+        builder.declare(kind.name, &args);
+        builder.assign(Arc::new(KindJob { kind, args }));
+        builder
     }
 
     /// Submits a one-off task that runs `kernel` on a core.
@@ -69,9 +70,10 @@ impl Scope {
     where
         F: for<'a> FnOnce(&Cpu<'a, A>, A::View<'a>) -> Result<(), Failure> + Send + 'static,
     {
-        let mut reductions = Vec::new();
-        let accesses = self.accesses("closure", &args, &mut reductions);
-        self.prepare(Arc::new(ClosureJob { args, closure: Mutex::new(Some(kernel)) }), accesses, reductions).submit();
+        let mut builder = TaskBuilder::new(self);
+        builder.declare("closure", &args);
+        builder.assign(Arc::new(ClosureJob { args, closure: Mutex::new(Some(kernel)) }));
+        builder.submit();
     }
 
     /// Lets the ranks free their copies of the blocks that `part` touches, once the tasks submitted so far are done with them.
@@ -91,9 +93,9 @@ impl Scope {
     #[doc(hidden)]
     #[track_caller]
     pub fn runner_of(&self, args: &impl Args) -> usize {
-        let mut reductions = Vec::new();
-        let task = Task::new(Work::Hold, self.accesses("closure", args, &mut reductions));
-        reduce::runner(&task, &reductions).unwrap_or(0)
+        let mut builder = TaskBuilder::new(self);
+        builder.declare("closure", args);
+        reduce::runner(&builder.task, &builder.reductions).unwrap_or(0)
     }
 
     /// The memory that the owners of a datum have together, if they have disks for what does not fit.
@@ -126,33 +128,6 @@ impl Scope {
             Err(reason) => panic!("{:?}{:?} {reason}", claim.datum, claim.region),
         }
     }
-
-    #[track_caller]
-    #[inline(always)]
-    fn accesses(&self, name: &str, args: &impl Args, reductions: &mut Reductions) -> SmallVec<[Access; 4]> {
-        let (mut accesses, mut refused) = (SmallVec::new(), None);
-        args.declare(&mut |claim| match self.sink.resolve(&claim) {
-            Ok(datum) => {
-                if let Some(reduction) = claim.reduction {
-                    reductions.push((accesses.len(), reduction));
-                }
-                accesses.push(Access { datum, region: claim.region, mode: claim.mode, form: claim.form });
-            }
-            Err(reason) => _ = refused.get_or_insert((accesses.len() + 1, claim, reason)),
-        });
-        if let Some((number, Claim { datum, region, .. }, reason)) = refused {
-            panic!("part {number} of task {name}, {datum:?}{region:?}, {reason}");
-        }
-        accesses
-    }
-
-    #[track_caller]
-    #[inline(always)]
-    fn prepare(&self, job: Arc<dyn Job>, accesses: SmallVec<[Access; 4]>, reductions: Reductions) -> TaskBuilder<'_> {
-        let task = Task::new(Work::Job(job), accesses);
-        check(&task);
-        TaskBuilder { scope: self, task, reductions }
-    }
 }
 
 #[track_caller]
@@ -180,7 +155,38 @@ pub struct TaskBuilder<'a> {
     reductions: Reductions,
 }
 
-impl TaskBuilder<'_> {
+impl<'a> TaskBuilder<'a> {
+    /// A task is large, so it is filled in where it lies.
+    #[inline(always)]
+    fn new(scope: &'a Scope) -> Self {
+        Self { scope, task: Task::new(Work::Hold, SmallVec::new()), reductions: Vec::new() }
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn declare(&mut self, name: &str, args: &impl Args) {
+        let (accesses, mut refused) = (&mut self.task.accesses, None);
+        args.declare(&mut |claim| match self.scope.sink.resolve(&claim) {
+            Ok(datum) => {
+                if let Some(reduction) = claim.reduction {
+                    self.reductions.push((accesses.len(), reduction));
+                }
+                accesses.push(Access { datum, region: claim.region, mode: claim.mode, form: claim.form });
+            }
+            Err(reason) => _ = refused.get_or_insert((accesses.len() + 1, claim, reason)),
+        });
+        if let Some((number, Claim { datum, region, .. }, reason)) = refused {
+            panic!("part {number} of task {name}, {datum:?}{region:?}, {reason}");
+        }
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn assign(&mut self, job: Arc<dyn Job>) {
+        self.task.assign(Work::Job(job));
+        check(&self.task);
+    }
+
     /// Adds to the priority that the task inherits from its parent. Ready tasks run highest first, then in program order.
     pub fn priority(mut self, priority: i16) -> Self {
         self.task.priority = priority;

@@ -77,7 +77,7 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     /// A box in host memory.
     pub fn on_host(datum: &'a DatumState, region: Region) -> Self {
-        assert!(datum.grid.whole().contains(&region));
+        assert!(datum.grid.contains(&region));
         Self { datum, region, elsewhere: None }
     }
 
