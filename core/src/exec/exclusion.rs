@@ -71,9 +71,13 @@ impl Exclusion {
         Self { held, holders, waiting, freed, enough_holders }
     }
 
+    pub fn is_held_by(&self, node: &Arc<Node>) -> bool {
+        self.holders.contains_key(&id(node))
+    }
+
     /// Gives the item back if its task holds its boxes, and otherwise keeps it until it does.
     pub fn acquire(&mut self, item: Item) -> Option<Item> {
-        if !self.holders.contains_key(&id(&item.node)) {
+        if !self.is_held_by(&item.node) {
             if let Some((holder, spot)) = self.obstacle(&item.node.task) {
                 self.wait(Line::from([item]), holder, spot);
                 return None;

@@ -177,7 +177,12 @@ impl Engine {
     /// Starts copying what a task has written on a GPU to its pages, which may go to the disk afterwards.
     #[cold]
     fn send_home(&self, node: &Arc<Node>) -> Arc<Node> {
-        if let Some(devices) = self.devices.as_ref().filter(|_| memory::touches_devices(&node.task)) {
+        // A task that is split or skipped before it holds its commuted boxes has written nothing, and another may be
+        // writing them right now: a copy would leave the host with an old value that counts as current.
+        let may_have_written = || !node.task.commutes() || self.pipeline.exclusion.lock().is_held_by(node);
+        if let Some(devices) =
+            self.devices.as_ref().filter(|_| memory::touches_devices(&node.task) && may_have_written())
+        {
             devices.coherence.lock().bring_home(node.task.written());
             devices.call();
         }

@@ -171,3 +171,13 @@ fn an_eviction_never_overlaps_or_undoes_a_write_on_the_host() {
         assert_eq!(gpu_tasks.unwrap().results, [2]);
     }
 }
+
+/// With a disk, what a task has written on a GPU goes home when the task ends. A split is no such end.
+#[test]
+fn a_split_takes_nothing_from_a_gpu_that_a_commuting_task_is_writing() {
+    let bubbles = "(C:A){(C:A),(C:A){(C:A),(C:A)}},".repeat(4);
+    for gpus in [1, 2] {
+        let case = case(&bubbles).deciding(&[Decision::Split], Moment::Ready);
+        case.with(|settings| (settings.gpus, settings.memory) = (gpus, Some(1 << 30))).check();
+    }
+}
