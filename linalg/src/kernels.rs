@@ -2,5 +2,5 @@
 
 pub use froth_kernels::lowrank::with_wide_registers;
 pub use froth_kernels::{
-    apply_q, gemm, gemm_triangle, geqrt, getrf, getrf_perturbed, herk, instruction_set, potrf, swap_rows, trmm, trsm,
+    apply_q, gemm, gemm_triangle, geqrt, getrf, herk, instruction_set, potrf, swap_rows, trmm, trsm,
 };

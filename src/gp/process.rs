@@ -201,6 +201,7 @@ impl Process {
     ///
     /// # Panics
     /// If the locations do not have as many coordinates as the data.
+    #[doc(hidden)]
     #[track_caller]
     pub fn far_outside(&self, locations: ArrayView2<f64>) -> Result<Vec<usize>, Error> {
         assert_eq!(locations.ncols(), self.data.dimensions, "locations must have as many coordinates as the data");

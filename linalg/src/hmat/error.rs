@@ -113,6 +113,7 @@ pub enum HMatrixError {
     Runtime(Error),
     /// A complex matrix that was declared symmetric is not.
     #[error("the matrix is not symmetric: see row {}, column {} (counting from 1) and its mirror image", row + 1, column + 1)]
+    #[non_exhaustive]
     NotSymmetric {
         /// The row of an entry that differs from its mirror image.
         row: usize,

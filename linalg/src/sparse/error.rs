@@ -38,6 +38,7 @@ pub enum SparseError {
         "the matrix is structurally singular: row {} (counted from 1) has no entry in a column that other rows do not need",
         row + 1
     )]
+    #[non_exhaustive]
     StructurallySingular {
         /// A row that is empty, or else one of some rows that have too few columns between them. It is counted from 0.
         row: usize,
@@ -55,6 +56,7 @@ pub enum SparseError {
     #[error(
         "the factors are too large: they need {needed} bytes, and the ranks have {available}; a disk keeps the rest"
     )]
+    #[non_exhaustive]
     TooLarge {
         /// In bytes.
         needed: u64,
@@ -66,6 +68,7 @@ pub enum SparseError {
         "refinement leaves a componentwise error of {error:.1e}, with {perturbed} perturbed pivots: the matrix is \
          numerically singular, or needs pivots from outside their fronts"
     )]
+    #[non_exhaustive]
     Inaccurate {
         /// The largest `|b - A x| / (|A| |x| + |b|)` of a row.
         error: f64,

@@ -66,6 +66,7 @@ impl<T: Scalar> SparseMatrix<T> {
     ///
     /// # Panics
     /// If the shape is past the limit, or a range is outside it.
+    #[doc(hidden)]
     #[track_caller]
     pub fn outline(
         rt: &Runtime,

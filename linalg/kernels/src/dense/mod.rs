@@ -22,18 +22,23 @@ mod triangular;
 
 pub use cholesky::potrf;
 pub use entrywise::{add_scaled, copy};
-pub use ldlt::{Pivots, ldlt, lower_inverse};
-pub use least_norm::solve_least_norm;
-pub use lu::{getrf, getrf_perturbed, getrf_stacked, swap_rows, swap_rows_stacked};
+pub use lu::{getrf, getrf_stacked, swap_rows, swap_rows_stacked};
 pub use packed::instruction_set;
 #[cfg(test)]
 pub(crate) use packed::on_each_instruction_set;
-#[doc(hidden)]
-pub use packed::prefetch;
 pub(crate) use packed::vectorized;
 pub use product::{gemm, gemm_triangle, herk};
 pub use qr::{apply_q, geqrt, geqrt_stacked};
 pub use triangular::{trmm, trsm};
+
+// For the solvers. They may change in any release.
+#[doc(hidden)]
+pub use {
+    ldlt::{Pivots, ldlt, lower_inverse},
+    least_norm::solve_least_norm,
+    lu::getrf_perturbed,
+    packed::prefetch,
+};
 
 /// Where a recursion cuts `size`: near the middle, on a multiple of the register tile where there is room.
 fn middle(size: usize) -> usize {

@@ -28,6 +28,7 @@ pub trait Entries<T> {
     /// Writes the entries at `rows` and `columns` to `out`, row by row.
     fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [T]);
     /// The entries at a list of rows and columns.
+    #[doc(hidden)]
     fn gather(&self, places: &[(usize, usize)]) -> Vec<T> {
         places.iter().map(|&(row, column)| self.entry(row, column)).collect()
     }

@@ -34,6 +34,7 @@ impl<T: Scalar> LowRank<T> {
     }
 
     /// The same with the conjugate of `A`.
+    #[doc(hidden)]
     pub fn multiply_conjugate(&self, alpha: T, op: Op, x: ArrayView2<T>, y: ArrayViewMut2<T>) {
         let (outer, inner) = if op == Op::None { (&self.u, &self.v) } else { (&self.v, &self.u) };
         through_weights(alpha, (Op::Adjoint, outer.t()), (Op::Transpose, inner.view()), x, y);

@@ -15,6 +15,10 @@ mod vector;
 
 pub use cross::{Entries, cross_approximation};
 pub use factors::{LowRank, Term, adjoint, norm, significant_columns, stack, thin_product};
-pub use sketch::{Operator, Truncation, compress, estimated_norm};
+pub use sketch::{Operator, Truncation, compress};
 pub use thin::add_thin_product;
-pub use vector::{are_finite, with_wide_registers};
+pub use vector::with_wide_registers;
+
+// For the solvers. They may change in any release.
+#[doc(hidden)]
+pub use {sketch::estimated_norm, vector::are_finite};

@@ -145,6 +145,7 @@ impl Analysis {
     }
 
     /// Whether the matrix that was analysed may be positive definite, as far as the sizes of its entries tell.
+    #[doc(hidden)]
     pub fn suits_cholesky(&self) -> bool {
         self.tree.row_positions == self.tree.column_positions
     }

@@ -109,6 +109,7 @@ impl<T: Scalar> Factors<T> {
     }
 
     /// The longest side that a block of a large front may have.
+    #[doc(hidden)]
     pub fn block(&self) -> usize {
         self.storage.side
     }

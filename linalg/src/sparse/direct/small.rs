@@ -3,6 +3,7 @@
 use std::fmt;
 
 use froth_core::Failure;
+use froth_kernels as kernels;
 use ndarray::{ArrayViewMut2, Axis, ShapeBuilder};
 use num_traits::{One, Zero};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use super::assembly::{Run, Target, Update};
 use super::factor::{Problem, least_pivot};
 use super::storage::{Group, Parts, Quarter, stored_len};
 use super::tree::Front;
-use crate::{Diagonal, Op, Scalar, Side, Triangle, kernels};
+use crate::{Diagonal, Op, Scalar, Side, Triangle};
 
 /// A pivot that Cholesky finds not positive, or that LU finds zero or not finite.
 #[derive(Serialize, Deserialize)]
