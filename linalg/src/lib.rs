@@ -7,4 +7,6 @@ pub mod hmat;
 pub mod kernels;
 pub mod krylov;
 pub mod sparse;
+#[doc(hidden)]
+pub mod stored;
 pub mod tensor;

@@ -4,20 +4,22 @@ use std::path::Path;
 
 use froth_core::{Contents, Runtime, Saved};
 use froth_linalg::hmat::HMatrixError;
+use froth_linalg::stored::{Format, refusal};
 use ndarray::{ArrayView1, ArrayView2};
 
 use super::data::Data;
 use super::process::{Covariance, Process};
 use super::{Error, Model};
 
-/// The name in a save.
+const FORMAT: Format = Format { name: "Gaussian process", version: 1 };
+/// The name in a save, beside those of the factors.
 const COVARIANCE: &str = "covariance";
 
 impl Process {
     /// Saves the covariance's parameters and its factors in a folder that all ranks see.
     pub fn save(&self, rt: &Runtime, folder: impl AsRef<Path>) -> Result<(), Error> {
         let covariance = Covariance { variance: Some(self.parameters().variance), ..self.covariance };
-        let contents = self.factors.add_to(Contents::new().value(COVARIANCE, &covariance));
+        let contents = self.factors.add_to(FORMAT.add_to(Contents::new()).value(COVARIANCE, &covariance));
         Ok(rt.save(folder, contents).map_err(HMatrixError::from)?)
     }
 }
@@ -37,12 +39,7 @@ impl Model {
         values: ArrayView1<f64>,
     ) -> Result<Process, Error> {
         self.check()?;
-        let refuse = |what: String| {
-            HMatrixError::from(froth_core::Error::new(format!("{} holds {what}", saved.folder().display())))
-        };
-        if !saved.has(COVARIANCE) {
-            return Err(refuse("no Gaussian process".into()).into());
-        }
+        FORMAT.check(saved).map_err(HMatrixError::from)?;
         let covariance: Covariance = saved.value(COVARIANCE).map_err(HMatrixError::from)?;
         let (variance, length) = (covariance.variance.unwrap_or(1.0), covariance.length);
         let parameters = [
@@ -53,9 +50,8 @@ impl Model {
         for (name, given, stored) in parameters {
             // A summary prints ten digits.
             if let Some(given) = given.filter(|given| (given - stored).abs() > 1e-9 * stored) {
-                return Err(
-                    refuse(format!("the factors of another matrix, whose {name} is {stored}, not {given}")).into()
-                );
+                let what = format!("the factors of another matrix, whose {name} is {stored}, not {given}");
+                return Err(HMatrixError::from(refusal(saved, what)).into());
             }
         }
         Process::with_factors(rt, self, &Data::new(points, values)?, covariance, |matrix| {

@@ -16,6 +16,7 @@ mod hmat;
 mod iterative;
 mod launcher;
 mod matrix_files;
+mod old_saves;
 mod out_of_core;
 mod predictions;
 mod release;

@@ -10,12 +10,14 @@ use super::cut::Dimension;
 use super::reduce::map_blocks;
 use super::stages::{Progress, Stage, is_spread, stages};
 use super::{Cholesky, Lu, Qr};
+use crate::stored::{Format, hash_of_entry, hash_of_place, refusal};
 use crate::{Op, Scalar};
 
 /// A factorization offers about this many checkpoints, unless its memory suggests fewer.
 const STAGES: usize = 32;
 
-/// The names in a save.
+const FORMAT: Format = Format { name: "dense factors", version: 1 };
+/// The other names in a save.
 const STATE: &str = "dense factorization";
 const FACTORS: &str = "factors";
 
@@ -67,9 +69,7 @@ pub(super) struct State {
 
 impl State {
     pub fn of(saved: &Saved) -> Result<Self> {
-        if !saved.has(STATE) {
-            return Err(Error::new(format!("{} holds no dense factors", saved.folder().display())));
-        }
+        FORMAT.check(saved)?;
         saved.value(STATE)
     }
 
@@ -94,24 +94,15 @@ pub(super) fn borders<T: Scalar>(a: &Matrix<T>) -> [Vec<u64>; 2] {
 
 /// A hash of the shape and the entries of `a`, or of its lower triangle. It does not depend on the blocks.
 pub(super) fn fingerprint<T: Scalar>(rt: &Runtime, a: &Matrix<T>, lower: bool) -> Result<u64> {
-    #[inline]
-    fn mix(hash: u64, word: u64) -> u64 {
-        let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        product ^ product >> 29
-    }
-    let place = |i: usize, j: usize| mix(1, (i as u64) << 32 | j as u64);
     let blocks = super::fill::blocks_of(a, lower).into_iter().map(|block| block.input());
     let sums = map_blocks(rt, blocks, move |rows, cols, block| {
         let columns = cols.zip(block.columns()).map(|(j, column)| {
             let entries = rows.clone().zip(column).filter(|&(i, _)| !lower || i >= j);
-            // Adding zero makes a negative zero positive.
-            let bits = |part: T::Real| (crate::Real::to_f64(part) + 0.0).to_bits();
-            let hashes = entries.map(|(i, entry)| mix(mix(place(i, j), bits(entry.re())), bits(entry.im())));
-            hashes.fold(0, u64::wrapping_add)
+            entries.map(|(i, &entry)| hash_of_entry(i, j, entry)).fold(0, u64::wrapping_add)
         });
         columns.fold(0, u64::wrapping_add)
     })?;
-    Ok(sums.into_iter().fold(place(a.dim().0, a.dim().1), u64::wrapping_add))
+    Ok(sums.into_iter().fold(hash_of_place(a.dim().0, a.dim().1), u64::wrapping_add))
 }
 
 /// The fingerprints of a matrix and of its system.
@@ -119,7 +110,7 @@ pub(super) type Identity = (Option<u64>, Option<u64>);
 
 fn contents<T: Scalar, F: Factorization<T>>(factors: &F, progress: Progress, (matrix, system): Identity) -> Contents {
     let state = State { method: F::METHOD.into(), borders: borders(factors.matrix()), progress, matrix, system };
-    factors.contents(Contents::new().value(STATE, &state).data(FACTORS, factors.matrix()))
+    factors.contents(FORMAT.add_to(Contents::new()).value(STATE, &state).data(FACTORS, factors.matrix()))
 }
 
 pub(super) fn save<T: Scalar, F: Factorization<T>>(
@@ -138,16 +129,14 @@ pub(super) fn load<T: Scalar, F: Factorization<T>>(
     saved: &Saved,
     placement: Option<Placement>,
 ) -> Result<(F, Progress)> {
-    let (state, folder) = (State::of(saved)?, saved.folder().display());
+    let state = State::of(saved)?;
     if state.method != F::METHOD {
-        return Err(Error::new(format!("{folder} holds the factors of {}, not of {}", state.method, F::METHOD)));
+        return Err(refusal(saved, format_args!("the factors of {}, not of {}", state.method, F::METHOD)));
     }
-    let as_saved = state.placement::<T, F>().ok_or_else(|| Error::new(format!("{folder} has impossible blocks")))?;
+    let as_saved = state.placement::<T, F>().ok_or_else(|| refusal(saved, "impossible blocks"))?;
     let factors = Matrix::load(rt, saved, FACTORS, placement.unwrap_or(as_saved))?;
     if borders(&factors) != state.borders || factors.dim().0 < factors.dim().1 {
-        return Err(Error::new(format!(
-            "{folder} holds factors in other blocks than this run has: give the same block size"
-        )));
+        return Err(refusal(saved, "factors in other blocks than this run has: give the same block size"));
     }
     let factors = F::loaded(rt, saved, factors)?;
     rt.wait().map(|()| (factors, state.progress))
@@ -155,9 +144,19 @@ pub(super) fn load<T: Scalar, F: Factorization<T>>(
 
 /// Loads factors that are done.
 pub(super) fn load_whole<T: Scalar, F: Factorization<T>>(rt: &Runtime, folder: &Path) -> Result<F> {
-    match load::<T, F>(rt, &Saved::open(rt, folder)?, None)? {
+    let saved = Saved::open(rt, folder)?;
+    let State { matrix, system, .. } = State::of(&saved)?;
+    // These factors alone would solve another system than the user's.
+    if system.is_some() && system != matrix {
+        let way_out = "load them with `froth solve --load` or a `Keeper`";
+        return Err(refusal(
+            &saved,
+            format_args!("the factors of a solve, which may have scaled its matrix: {way_out}"),
+        ));
+    }
+    match load::<T, F>(rt, &saved, None)? {
         (factors, progress) if progress.factored == factors.matrix().dim().1 => Ok(factors),
-        _ => Err(Error::new(format!("{} holds a checkpoint of a factorization that has not ended", folder.display()))),
+        _ => Err(refusal(&saved, "a checkpoint of a factorization that has not ended")),
     }
 }
 
@@ -211,7 +210,7 @@ pub(super) fn resume<T: Scalar, F: Factorization<T>>(
 }
 
 pub(super) fn of_another_matrix(saved: &Saved) -> Error {
-    Error::new(format!("{} holds the factors of another matrix", saved.folder().display()))
+    refusal(saved, "the factors of another matrix")
 }
 
 /// Gives the type of some factors its public methods.

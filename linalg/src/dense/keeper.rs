@@ -12,6 +12,7 @@ use froth_partition::{Matrix, Placement};
 use super::keep::{self, Factorization, State, fingerprint};
 use super::stages::Progress;
 use super::{Method, SolveOptions};
+use crate::stored::refusal;
 use crate::{Op, Scalar};
 
 /// Stored factors for a solve to begin with, and folders for those that it makes.
@@ -80,7 +81,9 @@ impl Keeper {
         self.system.set(Some(fingerprint(rt, &matrix(), is_lower())?));
         let Some(saved) = self.stored() else { return Ok(None) };
         let state = State::of(&saved)?;
-        if state.system != self.system.get() {
+        if state.system.is_none() {
+            return Err(refusal(&saved, "factors that no solve has saved, so their system is not known"));
+        } else if state.system != self.system.get() {
             return Err(keep::of_another_matrix(&saved));
         }
         Ok([Method::Cholesky, Method::Ldlt, Method::Lu, Method::Qr]
@@ -98,9 +101,11 @@ impl Keeper {
         let matrix = (!self.is_idle()).then(|| fingerprint(rt, &a, F::IS_SYMMETRIC)).transpose()?;
         let is_its_own =
             |saved: &Saved| State::of(saved).is_ok_and(|state| state.method == F::METHOD && state.matrix == matrix);
+        // What this keeper writes may have removed the files that it has loaded once.
+        let may_be_gone = self.has_resumed() && (self.save_to.is_some() || self.checkpoints.is_some());
         let start = match self.stored().filter(is_its_own) {
-            // Later checkpoints may remove its files, so it serves once.
-            Some(saved) if !self.has_resumed.replace(true) => {
+            Some(saved) if !may_be_gone => {
+                self.has_resumed.set(true);
                 drop(a);
                 keep::load(rt, &saved, Some(placement.clone()))?
             }
@@ -109,7 +114,9 @@ impl Keeper {
         let (identity, mut checkpoints) =
             ((matrix, self.system.get()), self.checkpoints.as_ref().map(RefCell::borrow_mut));
         let factors = keep::finish(rt, start, checkpoints.as_deref_mut(), identity)?;
-        self.save_to.iter().try_for_each(|folder| keep::save(rt, &factors, folder, identity))?;
+        if let Some(folder) = &self.save_to {
+            keep::save(rt, &factors, folder, identity)?;
+        }
         Ok(factors)
     }
 }

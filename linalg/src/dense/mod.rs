@@ -23,13 +23,9 @@ pub(crate) mod cuda;
 mod cut;
 mod fill;
 mod keep;
-#[cfg(test)]
-mod keep_tests;
 mod keeper;
 mod layout;
 mod ldlt;
-#[cfg(test)]
-mod ldlt_tests;
 mod least_squares;
 mod lu;
 mod panel;

@@ -53,6 +53,8 @@ macro_rules! for_each_scalar {
 }
 for_each_scalar!(products, triangular_solves, norms, cholesky_factors, lu_factors, qr_factors, solves);
 
+mod indefinite;
+mod kept;
 mod parts;
 mod scaled;
 

@@ -10,12 +10,13 @@ use froth_partition::cluster::Block;
 use ndarray::Array2;
 
 use super::accuracy::{Accuracy, Sizes};
-use super::builder::{Settings, Symmetry, scale_and_measure};
+use super::builder::scale_and_measure;
 use super::cursor::Mirror;
 use super::exact::Exact;
 use super::leaf::Leaf;
 use super::matrix::Problem;
 use super::sample::noise;
+use super::settings::{Settings, Symmetry};
 use super::source::{Along, Half, Source, check_range};
 use super::sum::Sum;
 use super::{HMatrix, HMatrixError};

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use froth_core::Runtime;
 use froth_kernels::Scalar;
-use froth_partition::cluster::{ClusterError, ClusterTree, Geometry};
+use froth_partition::cluster::Geometry;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::accuracy::{Accuracy, Sizes, check_tolerance};
 use super::echo::has_inner_echo;
 use super::error::agreed;
 use super::exact::{CALL_COST, Exact};
-use super::matrix::Problem;
+use super::matrix::{Points, Problem};
 use super::metric::{Distance, Metric};
 use super::outline::Watch;
 use super::scaling::Scaling;
-use super::source::{Along, Source, check_range};
+use super::settings::{Settings, Symmetry};
+use super::source::{Source, check_range};
 use super::{HMatrix, HMatrixError};
 
 const LEAF_SIZE: usize = 192;
@@ -39,45 +40,6 @@ pub struct Builder<T> {
 pub(super) struct Prepared<T> {
     pub problem: Problem<T>,
     pub accuracy: Accuracy,
-}
-
-/// All that decides the clusters.
-#[derive(Clone, PartialEq)]
-pub(super) struct Points {
-    pub rows: Arc<Geometry>,
-    /// Those of a rectangular matrix.
-    pub columns: Option<Arc<Geometry>>,
-    pub periods: Vec<f64>,
-    pub leaf_size: usize,
-}
-
-impl Points {
-    pub fn side(&self, along: Along) -> &Arc<Geometry> {
-        self.columns.as_ref().filter(|_| along == Along::Columns).unwrap_or(&self.rows)
-    }
-
-    pub fn tree(&self) -> Result<ClusterTree, ClusterError> {
-        ClusterTree::of(&self.rows, self.columns.as_deref(), &self.periods, self.leaf_size)
-    }
-}
-
-/// What the upper triangle has to do with the lower one.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Symmetry {
-    None,
-    /// A real symmetric matrix counts as this.
-    Hermitian,
-    ComplexSymmetric,
-}
-
-/// The options that outlive the builder.
-#[derive(Clone, Copy)]
-pub(super) struct Settings {
-    pub symmetry: Symmetry,
-    pub admissibility: f64,
-    pub tile_size: Option<usize>,
-    pub sampled_rows: usize,
-    pub checks_solves: bool,
 }
 
 impl<T: Scalar> HMatrix<T> {

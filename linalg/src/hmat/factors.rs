@@ -6,7 +6,6 @@ use froth_core::Runtime;
 use froth_kernels::{Op, Scalar};
 use ndarray::{Array2, ArrayView2};
 
-use super::builder::Symmetry;
 use super::cursor::Mirror;
 use super::eliminate::Rules;
 use super::error::agreed;
@@ -15,6 +14,7 @@ use super::panels::{Ports, check_vectors};
 use super::pivot::BadPivot;
 use super::residual::Solution;
 use super::sample::noise;
+use super::settings::Symmetry;
 use super::source::Half;
 use super::summary::Summary;
 use super::tasks::factor::{factor, largest_whole, updates};

@@ -12,8 +12,8 @@ use froth_partition::cluster::{Admissibility, Block, ClusterTree};
 use froth_partition::{Objects, Placement};
 use ndarray::Array2;
 
-use super::builder::Settings;
 use super::metric::Metric;
+use super::settings::Settings;
 use super::source::Along;
 use super::tasks::Leaves;
 

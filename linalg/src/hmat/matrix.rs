@@ -4,23 +4,43 @@ use std::sync::Arc;
 
 use froth_core::{Failure, Pack, Runtime};
 use froth_kernels::{Op, Scalar};
-use froth_partition::cluster::Block;
+use froth_partition::cluster::{Block, ClusterError, ClusterTree, Geometry};
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::HMatrixError;
 use super::accuracy::{Accuracy, Stage, check_tolerance};
 use super::approximate::Seam;
-use super::builder::{Points, Settings, Symmetry};
 use super::cursor::Mirror;
 use super::layout::Layout;
 use super::leaf::Leaf;
 use super::metric::Metric;
 use super::outline::{Watch, outline};
 use super::panels::Ports;
+use super::settings::{Settings, Symmetry};
 use super::source::{Along, Half, Source};
 use super::summary::Summary;
 use super::tasks::vectors::{Reading, Vectors};
 use super::tasks::{self, Input, Leaves};
+
+/// All that decides the clusters.
+#[derive(Clone, PartialEq)]
+pub(super) struct Points {
+    pub rows: Arc<Geometry>,
+    /// Those of a rectangular matrix.
+    pub columns: Option<Arc<Geometry>>,
+    pub periods: Vec<f64>,
+    pub leaf_size: usize,
+}
+
+impl Points {
+    pub fn side(&self, along: Along) -> &Arc<Geometry> {
+        self.columns.as_ref().filter(|_| along == Along::Columns).unwrap_or(&self.rows)
+    }
+
+    pub fn tree(&self) -> Result<ClusterTree, ClusterError> {
+        ClusterTree::of(&self.rows, self.columns.as_deref(), &self.periods, self.leaf_size)
+    }
+}
 
 /// All that does not change when a matrix is coarsened or factored.
 #[derive(Clone)]

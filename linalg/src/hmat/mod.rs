@@ -39,6 +39,7 @@ mod product;
 mod residual;
 mod sample;
 mod scaling;
+mod settings;
 mod source;
 mod spread;
 mod stored;

@@ -13,14 +13,14 @@ use froth_partition::cluster::{Block, Cluster};
 
 use super::accuracy::{Accuracy, normalized};
 use super::algebra::probed_sizes;
-use super::builder::{Points, Settings, Symmetry};
 use super::cursor::Mirror;
 use super::eliminate::Rules;
 use super::layout::Tiles;
 use super::leaf::Leaf;
-use super::matrix::Problem;
+use super::matrix::{Points, Problem};
 use super::outline::Watch;
 use super::sample::noise;
+use super::settings::{Settings, Symmetry};
 use super::source::{Along, Half, Source};
 use super::tasks::factor::{update, updates};
 use super::tasks::{Input, Leaves};

@@ -28,6 +28,7 @@ const NEIGHBOURS: usize = 6;
 const MOST_SWEEPS: usize = 40;
 
 /// `R` and `C` in the user's numbering. They hold powers of two, so scaling rounds nothing.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct Scaling {
     pub rows: Vec<f64>,
     pub columns: Vec<f64>,

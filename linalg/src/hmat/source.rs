@@ -8,10 +8,10 @@ use ndarray::Array2;
 
 use super::HMatrixError;
 use super::accuracy::Sizes;
-use super::builder::Symmetry;
 use super::exact::{Exact, Place};
 use super::sample::evenly;
 use super::scaling::Scaling;
+use super::settings::Symmetry;
 
 /// Samples allow for at most this many kinds of unknown.
 const MAX_UNKNOWNS_PER_POINT: usize = 256;

@@ -7,15 +7,19 @@ use froth_core::{Contents, Error, Runtime, Saved};
 use froth_kernels::{Real, Scalar};
 use serde::{Deserialize, Serialize};
 
-use super::builder::{Prepared, Symmetry};
+use super::builder::Prepared;
 use super::cursor::Mirror;
 use super::layout::{Layout, Levels};
 use super::matrix::Problem;
+use super::scaling::Scaling;
+use super::settings::Symmetry;
 use super::source::Source;
 use super::summary::Summary;
 use super::{Builder, Factors, HMatrix, HMatrixError};
+use crate::stored::{Format, refusal};
 
-/// The names in a save.
+const FORMAT: Format = Format { name: "factors of an H-matrix", version: 1 };
+/// The other names in a save.
 const STATE: &str = "H-matrix factorization";
 const HALVES: [&str; 2] = ["lower", "upper"];
 /// Only LDLᵀ has this. Its leaves have a name of their own, so that no reader takes them for those of Cholesky.
@@ -35,6 +39,8 @@ struct State {
     structure: u64,
     /// The real and imaginary parts of some entries of each row.
     probes: Vec<[f64; 2]>,
+    /// It is not found again, since a rounding of the entries can change it by a power of two.
+    scaling: Option<Arc<Scaling>>,
 }
 
 fn structure<T>(Problem { source, layout, .. }: &Problem<T>) -> u64 {
@@ -70,12 +76,14 @@ impl<T: Scalar> Factors<T> {
     pub fn add_to(&self, contents: Contents) -> Contents {
         let HMatrix { problem, lower, upper, mirror, .. } = &self.triangles;
         let (levels, tolerance) = (problem.layout.levels, self.tolerance());
-        let state = State { levels, tolerance, structure: structure(problem), probes: probes(&problem.source) };
+        let (probes, scaling) = (probes(&problem.source), problem.source.scaling.clone());
+        let state = State { levels, tolerance, structure: structure(problem), probes, scaling };
+        let contents = FORMAT.add_to(contents).value(STATE, &state);
         if *mirror != Mirror::Plain {
-            return contents.value(STATE, &state).value(MIRROR, mirror).data(MIRRORED, lower);
+            return contents.value(MIRROR, mirror).data(MIRRORED, lower);
         }
         let halves = HALVES.into_iter().zip(std::iter::once(lower).chain(upper));
-        halves.fold(contents.value(STATE, &state), |contents, (name, leaves)| contents.data(name, leaves))
+        halves.fold(contents, |contents, (name, leaves)| contents.data(name, leaves))
     }
 }
 
@@ -84,10 +92,8 @@ impl<T: Scalar> Builder<T> {
     ///
     /// They keep the tolerance and the tiles that they were made with.
     pub fn load_factors(self, rt: &Runtime, saved: &Saved) -> Result<Factors<T>, HMatrixError> {
-        let refuse = |what: &str| Err(Error::new(format!("{} holds {what}", saved.folder().display())).into());
-        if !saved.has(STATE) {
-            return refuse("no factors of an H-matrix");
-        }
+        FORMAT.check(saved)?;
+        let refuse = |what: &str| Err(refusal(saved, what).into());
         let (state, Prepared { mut problem, accuracy }) = (saved.value::<State>(STATE)?, self.prepare(rt)?);
         if !problem.source.is_square() {
             return refuse("the factors of another matrix, which is square");
@@ -116,6 +122,7 @@ impl<T: Scalar> Builder<T> {
         if rt.all_gather(&is_same)?.contains(&false) {
             return refuse("the factors of another matrix, with other entries");
         }
+        problem.source.scaling = state.scaling;
         let load = |name| {
             let leaves = problem.layout.tiles.leaves(rt);
             saved.fill(rt, name, &leaves).map(|()| leaves)

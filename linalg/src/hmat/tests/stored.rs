@@ -31,6 +31,24 @@ fn saved_factors_load_on_other_ranks_for_the_same_matrix_alone() {
 }
 
 #[test]
+fn loaded_factors_keep_their_scaling_where_a_rounding_would_change_it() {
+    let (rt, folder, b) = (runtime(), tempfile::tempdir().unwrap(), random::<f64>((8, 1)));
+    let case = |unit: f64| Case::new(sphere(8), |i, _, distance| (-distance).exp() * if i == 0 { unit } else { 1.0 });
+    let is_scaled = |unit| case(unit).builder(1e-6).prepare(&rt).unwrap().problem.source.scaling.is_some();
+    let (mut plain, mut scaled) = (1f64, 1e6);
+    assert!(!is_scaled(plain) && is_scaled(scaled));
+    while plain.next_up() < scaled {
+        let middle = plain.midpoint(scaled);
+        *if is_scaled(middle) { &mut scaled } else { &mut plain } = middle;
+    }
+    for (then, now) in [(plain, scaled), (scaled, plain)] {
+        case(then).builder(1e-6).assemble(&rt).unwrap().lu(&rt).unwrap().save(&rt, &folder).unwrap();
+        let factors = case(now).builder(1e-6).load_factors(&rt, &Saved::open(&rt, &folder).unwrap()).unwrap();
+        assert!(case(now).residual(factors.solve(&rt, b.view()).unwrap().x.view(), b.view()) < 1e-9);
+    }
+}
+
+#[test]
 fn a_disk_changes_no_bit() {
     let (case, b) = (covariance(sphere(1500), 0.3, 0.1), random::<f64>((1500, 1)));
     let solve = |rt: &Runtime| {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use froth_core::{Contents, Error, Result, Runtime, Saved};
+use froth_core::{Contents, Result, Runtime, Saved};
 use serde::{Deserialize, Serialize};
 
 use super::storage::Quarter;
@@ -11,11 +11,10 @@ use super::whole::Whole;
 use super::{Analysis, Factors, Method};
 use crate::Scalar;
 use crate::sparse::{SparseError, SparseMatrix};
+use crate::stored::{Format, refusal};
 
-const VERSION: u32 = 1;
-
-/// The names in a save. The first holds the version, so that it can be read whatever becomes of the rest.
-const FORMAT: &str = "sparse factorization";
+const FORMAT: Format = Format { name: "sparse factors", version: 1 };
+/// The other names in a save.
 const HEADER: &str = "header";
 const TREE: &str = "tree";
 const SCALING: &str = "scaling";
@@ -35,8 +34,9 @@ fn name(node: usize, quarter: Quarter) -> String {
 
 impl Analysis {
     /// Whether a save holds sparse factors.
+    #[doc(hidden)]
     pub fn is_in(saved: &Saved) -> bool {
-        saved.has(FORMAT)
+        FORMAT.is_in(saved)
     }
 }
 
@@ -45,7 +45,7 @@ impl<T: Scalar> Factors<T> {
     pub fn save(&self, rt: &Runtime, folder: impl AsRef<Path>) -> Result<()> {
         let header =
             Header { method: self.method(), block: self.analysis.block, fingerprint: self.matrix.fingerprint() };
-        let mut contents = Contents::new().value(FORMAT, &VERSION).value(HEADER, &header);
+        let mut contents = FORMAT.add_to(Contents::new()).value(HEADER, &header);
         contents = contents.value(TREE, &*self.analysis.tree).value(SCALING, &self.scaling);
         contents = contents.data(GROUPS, &self.storage.groups).data(SWAPS, &self.storage.swaps);
         for (node, quarter, matrix) in &self.storage.quarters {
@@ -56,17 +56,10 @@ impl<T: Scalar> Factors<T> {
 
     /// Loads the factors of `a`, on any number of ranks. Those of another matrix are an error.
     pub fn load(rt: &Runtime, saved: &Saved, a: &SparseMatrix<T>) -> Result<Self, SparseError> {
-        let refuse = |cause: &str| Err(Error::new(format!("{} {cause}", saved.folder().display())).into());
-        if !Analysis::is_in(saved) {
-            return refuse("holds no sparse factors");
-        }
-        let version: u32 = saved.value(FORMAT)?;
-        if version != VERSION {
-            return refuse(&format!("holds sparse factors of version {version}, and this build reads {VERSION}"));
-        }
+        FORMAT.check(saved)?;
         let (Header { method, block, fingerprint }, matrix) = (saved.value(HEADER)?, Whole::of(rt, a)?);
         if a.dim().0 != a.dim().1 || matrix.fingerprint() != fingerprint {
-            return refuse("holds the factors of another matrix");
+            return Err(refusal(saved, "the factors of another matrix").into());
         }
         let analysis = Analysis::of_tree(saved.value::<Tree>(TREE)?, block);
         analysis.check_memory::<T>(rt, method)?;

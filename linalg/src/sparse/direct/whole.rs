@@ -4,6 +4,7 @@ use froth_core::{Result, Runtime};
 
 use super::lists::Lists;
 use crate::sparse::SparseMatrix;
+use crate::stored::hash_of_entry;
 use crate::{Real, Scalar};
 
 /// For each row, the columns and values of its entries, by rising column.
@@ -51,17 +52,9 @@ impl<T: Scalar> Whole<T> {
         self.entries().find(differs).map(|(i, j, _)| (i, j))
     }
 
-    /// A hash of the shape and the entries. It is saved with the factors, so it must never change.
+    /// A hash of the shape and the entries, which is saved with the factors.
     pub fn fingerprint(&self) -> u64 {
-        let mix = |hash: u64, word: u64| {
-            let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            product ^ product >> 29
-        };
-        let hashes = self.entries().map(|(i, j, value)| {
-            // Adding zero makes a negative zero positive.
-            let [re, im] = [value.re(), value.im()].map(|part| (part.to_f64() + 0.0).to_bits());
-            mix(mix(mix(1, (i as u64) << 32 | j as u64), re), im)
-        });
+        let hashes = self.entries().map(|(i, j, value)| hash_of_entry(i, j, value));
         hashes.fold(self.order() as u64, u64::wrapping_add)
     }
 }

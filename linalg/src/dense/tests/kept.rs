@@ -1,12 +1,13 @@
 //! Factors have the same bits however they come about: in memory, beside a disk, in stages over several runs, or loaded.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use froth_core::{Builder, Checkpoints, OutOfTime, Policy, Result, Runtime, Simulation};
+use froth_core::{Builder, Checkpoints, OutOfTime, Policy, Result, Runtime, Saved, Simulation};
 use froth_partition::{Matrix, Placement};
-use ndarray::Array2;
+use ndarray::{Array2, array};
 
-use super::*;
+use crate::dense::*;
 
 const SIZE: usize = 44;
 const BLOCK: usize = 4;
@@ -79,4 +80,45 @@ fn cholesky_moves_few_triangles_with_a_quarter_of_one_in_memory() {
     let moved: Result<_> = Simulation::modelled(1).settings(settings).run(program).unwrap().results.remove(0);
     let triangles = moved.unwrap() as f64 / triangle as f64;
     assert!((2.0..4.5).contains(&triangles), "{triangles}");
+}
+
+/// With a row of `unit` times the others.
+fn system(unit: f64) -> Arc<Array2<f64>> {
+    Arc::new(array![[2.0, 1.0], [3.0 * unit, unit]])
+}
+
+#[test]
+fn a_keeper_serves_many_solves_with_the_factors_that_it_loads() {
+    let (folder, b) = (tempfile::tempdir().unwrap(), array![[3.0], [4.0]]);
+    let rt = settings(false).workers(1).gpus(0).build().unwrap();
+    let solve = |keeper: &Keeper| solve_keeping(&rt, system(1.0), b.view(), SolveOptions::new(), keeper);
+    let expected = solve(&Keeper::new().save(folder.path())).unwrap().x;
+    let keeper = Keeper::new().load(Saved::open(&rt, &folder).unwrap());
+    assert_eq!([solve(&keeper).unwrap().x, solve(&keeper).unwrap().x], [&expected; 2]);
+    // Only a solve that reads the factors again can miss them.
+    std::fs::remove_file(folder.path().join("save-000001.data-0")).unwrap();
+    assert!(solve(&keeper).is_err());
+}
+
+#[test]
+fn the_factors_of_a_scaled_system_do_not_pass_for_those_of_its_matrix() {
+    let folder = tempfile::tempdir().unwrap();
+    let solve_by_loaded = |unit: f64| {
+        on(1, false, |rt| {
+            let b = array![[3.0], [4.0 * unit]];
+            solve_keeping(rt, system(unit), b.view(), SolveOptions::new(), &Keeper::new().save(folder.path()))?;
+            let x = Matrix::new(rt, b);
+            Lu::load(rt, &folder)?.solve(rt, &x);
+            x.into_array()
+        })
+    };
+    assert!(solve_by_loaded(1.0).unwrap().iter().all(|x| (x - 1.0).abs() < 1e-15));
+    assert!(solve_by_loaded(1e6).unwrap_err().message().contains("may have scaled its matrix"));
+
+    let reverse = on(1, false, |rt| {
+        lu(rt, Matrix::new(rt, (*system(1.0)).clone())).save(rt, &folder)?;
+        let keeper = Keeper::new().load(Saved::open(rt, &folder)?);
+        solve_keeping(rt, system(1.0), Array2::ones((2, 1)).view(), SolveOptions::new(), &keeper)
+    });
+    assert!(reverse.unwrap_err().message().contains("no solve has saved"));
 }

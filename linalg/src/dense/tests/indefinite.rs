@@ -9,7 +9,7 @@ use froth_partition::{Matrix, Placement};
 use ndarray::Array2;
 use num_complex::Complex64;
 
-use super::*;
+use crate::dense::*;
 use crate::{Op, Scalar, Singular};
 
 const SIZE: usize = 45;
