@@ -5,14 +5,12 @@
 
 use super::error::Fault;
 use super::fields::{Separator, filled_width, is_name, is_whole};
-use super::grid::Role;
+use super::header::Role;
 use super::heading::{is_count, same_name};
-use super::layout::Layout;
+use super::layout::{IF_DENSE, Layout};
 use super::lines::{COMMENT_MARKS, Lines};
 use super::rows::Row;
 use super::triplets::Triplets;
-
-pub(super) const IF_DENSE: &str = "if every cell is a value, start the file with the line `# dense`";
 
 /// Names that programs and people give to a column of row numbers. `#,a,b` is a comment whose first name is empty.
 const INDEX_NAMES: [&str; 13] =

@@ -4,8 +4,8 @@ use num_complex::Complex64;
 
 use super::error::{Fault, quote};
 use super::fortran::{Fields, Format};
+use super::header::{Header, Visit};
 use super::lines::Lines;
-use super::matrix::{Header, Visit};
 use super::source::Source;
 use super::symmetry::{Symmetry, VisitListed};
 

@@ -3,7 +3,7 @@
 use super::ambiguity::Declared;
 use super::error::{Fault, quote};
 use super::fields::{Separator, words};
-use super::grid::Role;
+use super::header::Role;
 use super::layout::Layout;
 use super::lines::Lines;
 use super::number::{DecimalMark, Reading};

@@ -8,22 +8,11 @@ use super::ambiguity::{Declared, Survey, Verdict};
 use super::decimal_commas;
 use super::error::Fault;
 use super::fields::{SEPARATORS, Separator, is_name};
+use super::header::{Header, Role, Visit};
 use super::layout::Layout;
-use super::matrix::{Header, Visit};
 use super::number::{self, DecimalMark, Evidence, Reading};
 use super::rows::{Row, skipped_total};
 use super::source::Source;
-
-/// What a file is read as, which may settle what its text leaves open.
-#[derive(Clone, Copy)]
-pub(super) enum Role {
-    Matrix,
-    /// For a matrix of `rows` rows, whose own file may show the user's decimal mark.
-    RightHandSide {
-        rows: usize,
-        mark: Option<DecimalMark>,
-    },
-}
 
 pub(super) struct Grid {
     layout: Layout,

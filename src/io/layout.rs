@@ -11,6 +11,9 @@ use super::number;
 use super::sample::Sample;
 use super::top::Top;
 
+/// The way out of any judgement on the layout of a matrix.
+pub(super) const IF_DENSE: &str = "if every cell is a value, start the file with the line `# dense`";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Content {
     /// Some columns are wanted, by name, and a row may lack a value.

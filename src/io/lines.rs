@@ -71,6 +71,7 @@ impl<'a> Lines<'a> {
             }
         }
         self.number = number;
+        // Neither encoding marks a file, and a lossy reading would lose the name of a column such as `Höhe`.
         self.text = String::from_utf8(bytes).unwrap_or_else(|e| WINDOWS_1252.decode(e.as_bytes()).0.into_owned());
         Ok(true)
     }

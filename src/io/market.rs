@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use num_complex::Complex64;
 
 use super::error::{Fault, quote};
+use super::header::{Header, Visit};
 use super::lines::Lines;
-use super::matrix::{Header, Visit};
 use super::number::{self, whole};
 use super::source::Source;
 use super::symmetry::{Symmetry, VisitListed};

@@ -8,25 +8,12 @@ use num_complex::Complex64;
 
 use super::boeing::Boeing;
 use super::error::{Error, Fault};
-use super::grid::{Grid, Role};
+use super::grid::Grid;
+use super::header::{Header, Role, Visit};
 use super::memory::{format_bytes, memory_limit};
 use super::npz::Npz;
-use super::source::Source;
-use super::{market, npy, npz};
-
-/// Takes the row, column and value of an entry, or says why it cannot.
-pub(super) type Visit<'a> = &'a mut dyn FnMut(usize, usize, Complex64) -> Result<(), String>;
-
-/// What is known of a matrix before its entries.
-pub(super) struct Header {
-    pub rows: usize,
-    pub columns: usize,
-    pub complex: bool,
-    pub sparse_entries: Option<usize>,
-    /// The line that declares the size.
-    pub line: Option<u64>,
-    pub warnings: Vec<Fault>,
-}
+use super::source::{Source, ZIP_MAGIC};
+use super::{market, npy};
 
 enum Format {
     Market(market::Banner),
@@ -75,7 +62,7 @@ impl MatrixFile {
         let start = source.start()?;
         let (format, header) = if start.starts_with(npy::MAGIC) {
             (Format::Npy, npy::Array::read(source.bytes())?.header()?)
-        } else if start.starts_with(npz::MAGIC) {
+        } else if start.starts_with(ZIP_MAGIC) {
             Npz::read(&source).map(|(file, header)| (Format::Npz(file), header))?
         } else if let Some((banner, header)) = market::Banner::read(&mut source.lines())? {
             (Format::Market(banner), header)
@@ -128,6 +115,7 @@ impl MatrixFile {
     }
 
     /// A number that tells apart files of different content. Ranks that each read their own copy can compare it.
+    #[doc(hidden)]
     pub fn checksum(&self) -> Result<u64, Error> {
         self.source.checksum().map_err(|error| Fault::from(error).in_file(&self.path))
     }

@@ -18,6 +18,7 @@ mod error;
 mod fields;
 mod fortran;
 mod grid;
+mod header;
 mod heading;
 mod layout;
 mod lines;

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use num_complex::Complex64;
 
 use super::error::{Fault, quote};
-use super::matrix::{Header, Visit};
+use super::header::{Header, Visit};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 

@@ -7,11 +7,9 @@ use zip::ZipArchive;
 use zip::read::ZipFile;
 
 use super::error::{Fault, quote};
-use super::matrix::{Header, Visit};
+use super::header::{Header, Visit};
 use super::npy::{self, Array};
 use super::source::{Cursor, Source};
-
-pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 
 type Archive<'a> = ZipArchive<Cursor<'a>>;
 type Member<'a, 'b> = Array<BufReader<ZipFile<'b, Cursor<'a>>>>;

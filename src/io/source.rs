@@ -12,6 +12,7 @@ use super::error::Fault;
 use super::lines::Lines;
 
 const BUFFER_BYTES: usize = 1 << 16;
+pub(super) const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
 /// Containers that people pass by mistake: where their signature is, the signature, and what to say.
 const FOREIGN: [(usize, &[u8], &str); 6] = [
@@ -50,7 +51,7 @@ impl Source {
             return Err(Fault::new(1, "the file is empty"));
         }
         // A zip archive is read from its end, which gzip does not allow.
-        if source.gzipped && start.starts_with(super::npz::MAGIC) {
+        if source.gzipped && start.starts_with(ZIP_MAGIC) {
             return Ok(Self { file: spool(source.bytes())?, gzipped: false });
         }
         Ok(source)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use num_complex::Complex64;
 
 use super::error::Fault;
-use super::matrix::Visit;
+use super::header::Visit;
 
 /// Takes the line, row, column and value of an entry as the file lists it, or says why it cannot.
 pub(super) type VisitListed<'a> = &'a mut dyn FnMut(u64, usize, usize, Complex64) -> Result<(), String>;

@@ -9,7 +9,7 @@ use super::fields::Separator;
 use super::layout::Layout;
 use super::number::{self, DecimalMark, Evidence, Reading};
 use super::rows::{Row, skipped, skipped_total};
-use super::source::Source;
+use super::source::{Source, ZIP_MAGIC};
 
 /// Some columns of a text table.
 ///
@@ -38,7 +38,7 @@ impl Table {
     pub(super) fn read_and_show(path: &Path, columns: &[&str], mut show: impl FnMut(&Row)) -> Result<Self, Error> {
         let mut read = || {
             let source = Source::open(path)?;
-            if source.start()?.starts_with(super::npz::MAGIC) {
+            if source.start()?.starts_with(ZIP_MAGIC) {
                 return Err(Fault::new(
                     None,
                     "the file is a zip archive, such as .xlsx or .npz: save the table as CSV",

@@ -4,10 +4,9 @@
 
 use std::collections::HashMap;
 
-use super::ambiguity::IF_DENSE;
 use super::error::Fault;
 use super::heading::same_name;
-use super::layout::Layout;
+use super::layout::{IF_DENSE, Layout};
 use super::number;
 
 /// What headers call the two indices.

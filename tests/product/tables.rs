@@ -98,6 +98,8 @@ fn names_are_read_in_any_encoding() {
         let table = Table::read(Scratch::new().file("t.csv", content), &["h\u{f6}he"]).unwrap();
         assert_eq!(table.values(), array![[1200.5]]);
     }
+    let table = Table::read(Scratch::new().file("t.csv", b"Price \x80;b\n3;2\n"), &["Price \u{20ac}"]).unwrap();
+    assert_eq!(table.values(), array![[3.0]]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use froth::linalg::hmat::HMatrix;
 use froth::ndarray::Array2;
 
+use super::dense::mix;
 use super::median;
 use crate::cli::options::{above_zero, not_negative, positive, tolerance};
 use crate::cli::{Error, Report, Result, Session};
@@ -98,7 +99,5 @@ pub(super) fn fibonacci_sphere(size: usize) -> Vec<[f64; 3]> {
 
 /// An entry of the right-hand side, uniform in `-0.5..0.5`.
 fn noise(row: usize) -> f64 {
-    let mix = |hash: u64| hash ^ hash >> 29;
-    let hash = (0..3).fold((row as u64 + 1) << 32, |hash, _| mix(hash.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
-    (hash >> 11) as f64 / (1u64 << 53) as f64 - 0.5
+    (mix((row as u64 + 1) << 32) >> 11) as f64 / (1u64 << 53) as f64 - 0.5
 }
