@@ -52,6 +52,17 @@ fn the_method_follows_from_the_values() {
 }
 
 #[test]
+fn cholesky_gives_way_at_once_at_a_bad_first_pivot() {
+    let scratch = Scratch::new();
+    let a = scratch.file("a.mtx", second_difference(32, 2.0).replacen("\n1 1 2\n", "\n1 1 -2\n", 1));
+    let solve = format!("solve {a} --block 2 --workers 1 --gpus 0 --policy whole --json");
+    let [after_cholesky, alone] = ["auto", "ldlt"].map(|method| froth(1, &format!("{solve} --method {method}")));
+    assert_contains(&after_cholesky.json()["fallback"], "row 1");
+    // All of Cholesky has 245.
+    assert!(after_cholesky.number("splits") - alone.number("splits") < 100.0);
+}
+
+#[test]
 fn right_hand_sides_may_be_many_complex_or_a_row() {
     let scratch = Scratch::new();
     let a = array![[1.0, 2.0, 0.0], [0.0, 1.0, 3.0], [4.0, 0.0, 1.0]];

@@ -79,7 +79,8 @@ impl Solve {
         if self.method == Method::Sparse && self.checkpointing.is_on() {
             return Err(Error::usage("--method sparse takes no checkpoints: --save keeps its factors"));
         }
-        session.runtime()?;
+        // Whatever follows a bad pivot is of no use, and skipping it task by task would take as long as factoring.
+        session.runtime_with(|builder| builder.stop_on_error(true))?;
         session.check_folder(self.save.as_deref())?;
         session.stage("reading");
         let system = System::open(session, &self.matrix, self.rhs.as_deref())?;
