@@ -47,7 +47,7 @@ pub const EVERYTHING: Features = Features {
 
 pub fn programs(features: Features) -> impl Strategy<Value = Program> {
     let steps = if features.crowds > 0 { 6 } else { 10 * features.scale.pow(3) };
-    (any::<u64>(), vec(any::<u8>(), 96), vec(vec(any::<u8>(), 160), 1..=steps))
+    (any::<u64>(), vec(any::<u8>(), 128), vec(vec(any::<u8>(), 160), 1..=steps))
         .prop_map(move |(seed, header, steps)| Generator::program(features.clone(), seed, header, steps))
 }
 
@@ -107,14 +107,18 @@ impl Generator {
         choices[self.below(choices.len())].clone()
     }
 
-    fn storage_and_shape(&mut self) -> (Storage, (usize, usize)) {
+    fn storage_and_shape(&mut self) -> (Storage, [usize; 3]) {
         let scale = self.features.scale;
         if self.features.objects && self.one_in(4) {
-            return (Storage::Atomic, (1 + self.below(5 * scale), 1));
+            return (Storage::Atomic, [1 + self.below(5 * scale), 1, 1]);
         }
         let start = self.pick(&[Start::ColumnMajor, Start::RowMajor, Start::Zeros]);
         let height = if scale == 1 && self.one_in(4) { 250 } else { 1 };
-        (Storage::Dense { height, start }, (1 + self.below(6 * scale), 1 + self.below(4 * scale)))
+        if self.one_in(3) {
+            let height = height.max(self.pick(&[1, 1, 3]));
+            return (Storage::Tensor { height, start }, [1, 1, 2].map(|least| least + self.below(1 + 2 * scale)));
+        }
+        (Storage::Matrix { height, start }, [1 + self.below(6 * scale), 1 + self.below(4 * scale), 1])
     }
 
     fn datum(&mut self) -> Datum {
@@ -122,15 +126,15 @@ impl Generator {
         self.cut(storage, shape)
     }
 
-    fn cut(&mut self, storage: Storage, (rows, cols): (usize, usize)) -> Datum {
-        let borders = [rows, cols].map(|len| {
-            let mut borders: Vec<_> =
-                (0..self.below(2 + self.features.scale)).map(|_| self.below(len)).chain([0, len]).collect();
+    fn cut(&mut self, storage: Storage, shape: [usize; 3]) -> Datum {
+        let borders = shape.map(|len| {
+            let cuts = if len > 1 { self.below(2 + self.features.scale) } else { 0 };
+            let mut borders: Vec<_> = (0..cuts).map(|_| self.below(len)).chain([0, len]).collect();
             borders.sort_unstable();
             borders.dedup();
             borders
         });
-        let (ranks, blocks) = (self.ranks, (borders[0].len() - 1) * (borders[1].len() - 1));
+        let (ranks, blocks) = (self.ranks, borders.iter().map(|borders| borders.len() - 1).product());
         let owners = match self.below(4) {
             0 => Owners::Table(vec![self.below(ranks); blocks]),
             1 => {
@@ -177,6 +181,9 @@ impl Generator {
     }
 
     fn subrange(&mut self, range: &Range<usize>) -> Range<usize> {
+        if range.len() <= 1 {
+            return range.clone();
+        }
         let start = range.start + self.below(range.len());
         // In large data most boxes are small, so that a table holds many.
         let end = if self.features.scale > 1 && !self.one_in(4) { range.end.min(start + 4) } else { range.end };
@@ -192,14 +199,21 @@ impl Generator {
         let ranges = match if self.one_in(self.features.scale.pow(2)) { self.below(16) } else { 9 } {
             0..5 => outer.ranges.clone(),
             5..9 if !outer.is_empty() => {
-                let cell = outer.ranges.each_ref().map(|range| range.start + self.below(range.len()));
+                let cell = outer.ranges.each_ref().map(|range| match range.len() {
+                    1 => range.start,
+                    len => range.start + self.below(len),
+                });
                 let datum = &self.data[outer.datum];
-                [0, 1].map(|axis| {
+                [0, 1, 2].map(|axis| {
                     let (ends, range) = (&datum.borders[axis][datum.block_of(cell)[axis]..], &outer.ranges[axis]);
                     ends[0].max(range.start)..ends[1].min(range.end)
                 })
             }
-            15 if self.one_in(2) => [outer.ranges[0].end..outer.ranges[0].end, outer.ranges[1].clone()],
+            15 if self.one_in(2) => {
+                let (mut ranges, axis) = (outer.ranges.clone(), self.below(self.data[outer.datum].storage.axes()));
+                ranges[axis].start = ranges[axis].end;
+                ranges
+            }
             _ => outer.ranges.each_ref().map(|range| self.subrange(range)),
         };
         Part { datum: outer.datum, ranges }

@@ -1,35 +1,22 @@
 //! Running a program on the real runtime, through its public interface alone.
 
-use super::cells::{Blob, View, blob, word};
+use super::cells::{Elements, View, word};
+use super::data::{Atomic, Boxed, Flat, Handle, Registered, with_part};
 use super::oracle::expected;
-use super::{
-    Arg, Datum, Ending, Form, Mode, Moment, NO_CHANGE, Observed, Owners, Part, Program, Spread, Start, Step, Storage,
-    Task, compose, visited,
-};
-use froth_core::internal::{Fetch, Incoming, Outgoing};
+use super::{Arg, Datum, Ending, Form, Mode, Moment, NO_CHANGE, Observed, Part, Program, Step, Task, compose};
+use froth_core::internal::{Incoming, Outgoing, Reducible};
 use froth_core::{
     Args, Builder, Checkpoints, Commute, Contents, Cpu, Decision, Error, Failure, Gathered, In, InOut, Kind, Lendable,
     Offer, Operator, Out, Peek, Piece, Pieces, Reduce, Runtime, Saved, Scope, Simulation, Split, SplitPolicy, Value,
 };
-use froth_partition::{Matrix, Objects, Placement};
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-type Dense = Matrix<u64>;
-type Atomic = Objects<Blob>;
-
-/// One argument: exactly one of the options is set.
-type Slot = (
-    Modes<Dense>,
-    PiecesModes,
-    Modes<Atomic>,
-    Option<Peek<Atomic>>,
-    Option<Gathered<Dense>>,
-    Option<Reduce<Dense, Compose>>,
-);
+/// One argument: at each level, exactly one of the options is set.
+type Slot = (Option<DenseForms<Flat>>, Option<DenseForms<Boxed>>, Option<Modes<Atomic>>, Option<Peek<Atomic>>);
+type DenseForms<D> = (Option<Modes<D>>, Option<PiecesModes<D>>, Option<Gathered<D>>, Option<Reduce<D, Compose>>);
 type Modes<D> = (Option<In<D>>, Option<InOut<D>>, Option<Out<D>>, Option<Commute<D>>);
-type PiecesModes = (InPieces<In<Dense>>, InPieces<InOut<Dense>>, InPieces<Out<Dense>>, InPieces<Commute<Dense>>);
+type PiecesModes<D> = (InPieces<In<D>>, InPieces<InOut<D>>, InPieces<Out<D>>, InPieces<Commute<D>>);
 type InPieces<P> = Option<Pieces<P>>;
 
 type Arguments = (Call, Vec<Slot>);
@@ -91,42 +78,18 @@ impl Lendable for Call {
         lent.insert(number, self.clone());
         outgoing.value(&number);
         for handle in self.data.iter() {
-            match handle {
-                Handle::Dense(part, _) => outgoing.part(part),
-                Handle::Atomic(part) => outgoing.part(part),
-            }
+            with_part!(handle, part => outgoing.part(part));
         }
     }
 
     fn read(incoming: &mut Incoming) -> Result<Self, Failure> {
         let call = LENT.lock().unwrap().remove(&incoming.value()?).unwrap();
         let data = call.data.iter().map(|&handle| match handle {
-            Handle::Dense(part, height) => Ok(Handle::Dense(incoming.part()?.unwrap_or(part), height)),
+            Handle::Flat(part, height) => Ok(Handle::Flat(incoming.part()?.unwrap_or(part), height)),
+            Handle::Boxed(part, height) => Ok(Handle::Boxed(incoming.part()?.unwrap_or(part), height)),
             Handle::Atomic(part) => Ok(Handle::Atomic(incoming.part()?.unwrap_or(part))),
         });
         Ok(Self { data: data.collect::<Result<_, Failure>>()?, ..call })
-    }
-}
-
-/// A part, with the height of its cells if it is dense.
-#[derive(Clone, Copy)]
-enum Handle {
-    Dense(InOut<Dense>, usize),
-    Atomic(InOut<Atomic>),
-}
-
-impl Handle {
-    fn narrowed(self, Part { ranges: [rows, cols], .. }: &Part) -> Self {
-        match self {
-            Self::Dense(all, height) => {
-                Self::Dense(all.submatrix(rows.start * height..rows.end * height, cols.clone()), height)
-            }
-            Self::Atomic(all) => Self::Atomic(all.submatrix(rows.clone(), cols.clone())),
-        }
-    }
-
-    fn height(self) -> usize {
-        if let Self::Dense(_, height) = self { height } else { 1 }
     }
 }
 
@@ -143,6 +106,20 @@ fn in_mode<D>(part: InOut<D>, mode: Mode) -> Modes<D> {
     )
 }
 
+fn in_form<D>(part: InOut<D>, arg: &Arg) -> DenseForms<D> {
+    let mut forms = DenseForms::default();
+    match arg.form {
+        Form::Gathered => forms.2 = Some(Gathered(part.input())),
+        _ if arg.mode == Mode::Reduce => forms.3 = Some(part.reduce(Compose)),
+        Form::Pieces => {
+            let (a, b, c, d) = in_mode(part, arg.mode);
+            forms.1 = Some((a.map(Pieces), b.map(Pieces), c.map(Pieces), d.map(Pieces)));
+        }
+        _ => forms.0 = Some(in_mode(part, arg.mode)),
+    }
+    forms
+}
+
 impl Call {
     fn handle(&self, arg: &Arg) -> Handle {
         self.data[arg.part.datum].narrowed(&arg.part)
@@ -150,16 +127,11 @@ impl Call {
 
     fn slot(&self, arg: &Arg) -> Slot {
         let mut slot = Slot::default();
-        match (self.handle(arg), arg.form) {
-            (Handle::Dense(part, _), Form::Gathered) => slot.4 = Some(Gathered(part.input())),
-            (Handle::Dense(part, _), _) if arg.mode == Mode::Reduce => slot.5 = Some(part.reduce(Compose)),
-            (Handle::Dense(part, _), Form::Pieces) => {
-                let (a, b, c, d) = in_mode(part, arg.mode);
-                slot.1 = (a.map(Pieces), b.map(Pieces), c.map(Pieces), d.map(Pieces));
-            }
-            (Handle::Dense(part, _), _) => slot.0 = in_mode(part, arg.mode),
-            (Handle::Atomic(part), Form::Peek) => slot.3 = Some(Peek(part.input())),
-            (Handle::Atomic(part), _) => slot.2 = in_mode(part, arg.mode),
+        match self.handle(arg) {
+            Handle::Flat(part, _) => slot.0 = Some(in_form(part, arg)),
+            Handle::Boxed(part, _) => slot.1 = Some(in_form(part, arg)),
+            Handle::Atomic(part) if arg.form == Form::Peek => slot.3 = Some(Peek(part.input())),
+            Handle::Atomic(part) => slot.2 = Some(in_mode(part, arg.mode)),
         }
         slot
     }
@@ -177,27 +149,24 @@ impl Call {
         let slots: Vec<_> = task.args.iter().map(|arg| self.slot(arg)).collect();
         let prepared = scope.task(kind, (self, slots)).priority(task.priority);
         match runs_on {
-            Some(Handle::Dense(part, _)) => prepared.on(part).submit(),
-            Some(Handle::Atomic(part)) => prepared.on(part).submit(),
+            Some(handle) => with_part!(handle, part => prepared.on(part).submit()),
             None => prepared.submit(),
         }
-        match last_use {
-            Some(Handle::Dense(part, _)) => scope.drop_copies(part),
-            Some(Handle::Atomic(part)) => scope.drop_copies(part),
-            None => {}
+        if let Some(handle) = last_use {
+            with_part!(handle, part => scope.drop_copies(part));
         }
     }
 
     /// The kernel, on the views of each argument.
     fn run(&self, mut views: Vec<Vec<View>>) -> Result<(), Failure> {
         let (task, height) = (&self.task, |arg: &Arg| self.data[arg.part.datum].height());
-        let mut cells: Vec<_> = task.args.iter().map(|arg| vec![0; arg.part.cells().count()]).collect();
+        let mut cells: Vec<_> = task.args.iter().map(|arg| vec![0; arg.part.len()]).collect();
         for ((arg, views), cells) in task.args.iter().zip(&views).zip(&mut cells) {
             views.iter().for_each(|view| view.load(&arg.part, height(arg), cells));
         }
         let seen = task.compute(&mut cells);
         self.kernels.lock().unwrap().push((task.id, seen));
-        for ((arg, views), cells) in task.args.iter().zip(&mut views).zip(&cells) {
+        for ((arg, views), cells) in task.args.iter().zip(&mut views).zip(&cells).filter(|((arg, _), _)| arg.writes()) {
             views.iter_mut().for_each(|view| view.store(&arg.part, height(arg), cells));
         }
         match task.kernel {
@@ -213,22 +182,30 @@ fn panic_quietly(task: &Task) -> ! {
 }
 
 fn kernel<'a>(cx: &Cpu<'a, Arguments>, (call, slots): <Arguments as Args>::View<'a>) -> Result<(), Failure> {
-    let views =
-        slots.into_iter().zip(&cx.args().0.task.args).map(|((dense, pieces, atomic, peek, halo, partial), arg)| {
-            let corner = [arg.part.corner()[0] * call.data[arg.part.datum].height(), arg.part.corner()[1]];
-            let read =
-                |piece: Piece<ArrayView2<'a, u64>>| View::Dense([piece.rows.start, piece.cols.start], piece.view);
-            let written =
-                |piece: Piece<ArrayViewMut2<'a, u64>>| View::DenseMut([piece.rows.start, piece.cols.start], piece.view);
-            let mut views = Vec::from_iter(dense.0.map(|view| View::Dense(corner, view)));
-            views.extend(dense.1.or(dense.2).or(dense.3).or(partial).map(|view| View::DenseMut(corner, view)));
-            views.extend(pieces.0.or(halo).into_iter().flatten().map(read));
-            views.extend(pieces.1.or(pieces.2).or(pieces.3).into_iter().flatten().map(written));
-            views.extend(atomic.0.or(peek).map(View::Atomic));
-            views.extend(atomic.1.or(atomic.2).or(atomic.3).map(View::AtomicMut));
-            views
-        });
+    let views = slots.into_iter().zip(&cx.args().0.task.args).map(|(slot, Arg { part, .. })| match slot {
+        (Some(forms), ..) => dense_views::<Flat>(forms, part, call.data[part.datum]),
+        (_, Some(forms), ..) => dense_views::<Boxed>(forms, part, call.data[part.datum]),
+        (.., Some((Some(read), ..)), _) | (.., Some(read)) => vec![View::new(part.ranges.clone(), read)],
+        (.., Some((_, a, b, c)), _) => vec![View::new(part.ranges.clone(), a.or(b).or(c).unwrap())],
+        _ => unreachable!(),
+    });
     call.run(views.collect())
+}
+
+fn dense_views<'a, D>(forms: <DenseForms<D> as Args>::View<'a>, part: &Part, handle: Handle) -> Vec<View<'a>>
+where
+    D: Reducible<Compose, Ref<'a>: Elements + 'a, Mut<'a>: Elements + 'a>,
+{
+    fn each<'a>(pieces: Vec<Piece<impl Elements + 'a>>, handle: Handle) -> Vec<View<'a>> {
+        pieces.into_iter().map(|piece| View::new(handle.ranges_of(&piece), piece.view)).collect()
+    }
+    match forms {
+        (Some((Some(read), ..)), ..) => vec![View::new(part.ranges.clone(), read)],
+        (Some((_, a, b, c)), ..) => vec![View::new(part.ranges.clone(), a.or(b).or(c).unwrap())],
+        (_, Some((Some(read), ..)), ..) | (.., Some(read), _) => each(read, handle),
+        (_, Some((_, a, b, c)), ..) => each(a.or(b).or(c).unwrap(), handle),
+        (.., partial) => vec![View::new(part.ranges.clone(), partial.unwrap())],
+    }
 }
 
 fn grouped_if(is_grouped: bool, s: &Scope, body: impl FnOnce(&Scope)) {
@@ -236,36 +213,13 @@ fn grouped_if(is_grouped: bool, s: &Scope, body: impl FnOnce(&Scope)) {
 }
 
 fn body(s: &Split, (call, slots): Arguments) {
-    fn temporary<D, M: froth_core::mode::Mode>(
-        s: &Split,
-        wanted: &super::Temporary,
-        near: froth_core::Part<D, M>,
-    ) -> Handle {
-        let (rows, cols) = wanted.shape;
-        if let Some(Spread { datum, share: (share, shares) }) = wanted.spread.clone() {
-            let height = if let Storage::Dense { height, .. } = wanted.storage { height } else { 1 };
-            let placement = placement(&datum, height)
-                .owners(move |i, j, members| datum.owner([datum.borders[0][i], datum.borders[1][j]]) % members)
-                .among(&s.team().shares(&vec![1.0; shares])[share]);
-            return match wanted.storage {
-                Storage::Atomic => Handle::Atomic(Atomic::spread_temp(s, rows, placement)),
-                Storage::Dense { .. } => Handle::Dense(Dense::spread_temp(s, (rows * height, cols), placement), height),
-            };
-        }
-        match wanted.storage {
-            Storage::Dense { height, .. } => Handle::Dense(Dense::temp(s, (rows * height, cols), near), height),
-            Storage::Atomic => Handle::Atomic(Atomic::temp(s, rows, near)),
-        }
-    }
     let body = call.task.body.as_ref().unwrap();
     let temporaries = body.temporaries.iter().map(|wanted| {
         let near = &call.task.args[wanted.near];
-        match (call.handle(near), near.mode) {
-            (Handle::Dense(part, _), Mode::Commute) => temporary(s, wanted, in_mode(part, near.mode).3.unwrap()),
-            (Handle::Atomic(part), Mode::Commute) => temporary(s, wanted, in_mode(part, near.mode).3.unwrap()),
-            (Handle::Dense(part, _), _) => temporary(s, wanted, part.input()),
-            (Handle::Atomic(part), _) => temporary(s, wanted, part.input()),
-        }
+        with_part!(call.handle(near), part => match in_mode(part, near.mode).3 {
+            Some(commuting) => Handle::temporary(s, wanted, commuting),
+            None => Handle::temporary(s, wanted, part.input()),
+        })
     });
     let data: Arc<[Handle]> = call.data.iter().copied().chain(temporaries).collect();
     let peeked = slots.iter().filter_map(|slot| slot.3).flat_map(|part| s.peek(part)).map(word);
@@ -278,86 +232,6 @@ fn body(s: &Split, (call, slots): Arguments) {
         Ending::Succeeds => {}
         Ending::Refuses => s.decline(),
         Ending::Panics => panic_quietly(&call.task),
-    }
-}
-
-/// A datum in the runtime.
-enum Registered {
-    Dense(Dense, usize),
-    Atomic(Atomic),
-}
-
-impl Registered {
-    fn new(rt: &Runtime, datum: &Datum, at: usize, is_movable: bool) -> Self {
-        let placement =
-            |datum, height| if is_movable { placement(datum, height).movable() } else { placement(datum, height) };
-        let (cells, (rows, cols)) = (datum.first_cells(at), datum.shape());
-        match datum.storage {
-            Storage::Dense { height, start: Start::Zeros } => {
-                Self::Dense(Dense::zeros(rt, (rows * height, cols), placement(datum, height)), height)
-            }
-            Storage::Dense { height, start } => {
-                let shape = (rows * height, cols).set_f(start == Start::ColumnMajor);
-                let array = Array2::from_shape_fn(shape, |(i, j)| cells[[i / height, j]]);
-                Self::Dense(Dense::placed(rt, array, placement(datum, height)), height)
-            }
-            Storage::Atomic => {
-                Self::Atomic(Atomic::from_fn(rt, rows, placement(datum, 1), |i| 8 << (i % 5), |i| blob(cells[[i, 0]])))
-            }
-        }
-    }
-
-    fn handle(&self) -> Handle {
-        match self {
-            Self::Dense(matrix, height) => Handle::Dense(matrix.part(), *height),
-            Self::Atomic(objects) => Handle::Atomic(objects.part()),
-        }
-    }
-}
-
-fn placement(datum: &Datum, height: usize) -> Placement {
-    let [rows, cols] = &datum.borders;
-    let is_even = |borders: &[usize]| {
-        borders.windows(2).enumerate().all(|(at, ends)| ends[0] == at * borders[1] && ends[1] - ends[0] <= borders[1])
-    };
-    let blocks = if is_even(rows) && is_even(cols) {
-        Placement::blocks(rows[1] * height, cols[1])
-    } else {
-        Placement::single().row_borders(Vec::from_iter(rows.iter().map(|row| row * height))).column_borders(&cols[..])
-    };
-    let block_rows = rows.len() - 1;
-    match datum.owners.clone() {
-        Owners::Table(owners) => blocks.owners(move |i, j, _| owners[i + j * block_rows]),
-        Owners::Cyclic(rows, _) => blocks.grid_rows(rows),
-    }
-}
-
-fn dense_cells(part: &Part, height: usize, array: Array2<u64>) -> Vec<u64> {
-    let mut cells = vec![0; part.cells().count()];
-    View::Dense([part.corner()[0] * height, part.corner()[1]], array.view()).load(part, height, &mut cells);
-    cells
-}
-
-/// The cells of `part` on `rank`, or on all ranks, and none on the others.
-fn fetch<D: Fetch>(
-    rt: &Runtime,
-    part: InOut<D>,
-    rank: Option<usize>,
-    cells: impl FnOnce(D::Owned) -> Vec<u64>,
-) -> Result<Vec<u64>, Error> {
-    let fetched = if let Some(rank) = rank { rt.fetch_to(rank, part)? } else { Some(rt.fetch(part)?) };
-    Ok(fetched.map(cells).unwrap_or_default())
-}
-
-fn visit(rt: &Runtime, handle: Handle, mode: Mode) -> Result<(), Error> {
-    let dense = |mut piece: Piece<ArrayViewMut2<u64>>| piece.view.mapv_inplace(|cell| visited(cell, mode));
-    let atomic =
-        |piece: Piece<&mut [Blob]>| piece.view.iter_mut().for_each(|cell| *cell = blob(visited(word(cell), mode)));
-    match (handle, mode) {
-        (Handle::Dense(part, _), Mode::Write) => rt.visit_local(part.output(), dense),
-        (Handle::Dense(part, _), _) => rt.visit_local(part, dense),
-        (Handle::Atomic(part), Mode::Write) => rt.visit_local(part.output(), atomic),
-        (Handle::Atomic(part), _) => rt.visit_local(part, atomic),
     }
 }
 
@@ -408,16 +282,8 @@ impl Program {
 
     /// The cells of each datum in a checkpoint, loaded in other blocks.
     pub fn load(&self, rt: &Runtime, saved: &Saved) -> Result<Vec<Vec<u64>>, Error> {
-        let load = |(at, datum): (usize, &Datum)| match datum.storage {
-            Storage::Dense { height, .. } => {
-                let matrix = Dense::load(rt, saved, &at.to_string(), Placement::blocks(2 * height + 1, 3))?;
-                Ok(dense_cells(&datum.whole(at), height, matrix.into_array()?))
-            }
-            Storage::Atomic => {
-                let objects = Atomic::load(rt, saved, &at.to_string(), Placement::block_cyclic(2))?;
-                Ok(objects.into_vec()?.iter().map(word).collect())
-            }
-        };
+        let load =
+            |(at, datum): (usize, &Datum)| Registered::load(rt, saved, at, datum.storage)?.into_cells(&datum.whole(at));
         self.data.iter().enumerate().map(load).collect()
     }
 
@@ -426,7 +292,6 @@ impl Program {
         let register = |at: usize| Registered::new(rt, &self.data[at], at, self.settings.migrates);
         let mut data: Vec<_> = (0..self.data.len()).map(register).collect();
         let (kernels, mut answers) = (Arc::<Mutex<Vec<_>>>::default(), Vec::new());
-        let words = |blobs: Vec<Blob>| blobs.iter().map(word).collect();
         let super::Settings { has_groups, lends, migrates, .. } = self.settings;
         for (number, step) in self.steps.iter().enumerate() {
             if migrates && number % 2 == 1 {
@@ -443,26 +308,15 @@ impl Program {
                     let round = |s: &Scope| body.iter().for_each(|task| submit(task, s));
                     rt.record_loop(|s| grouped_if(has_groups, s, round)).repeat(*rounds)
                 }
-                Step::Fetch(part, rank) => answers.push(match handle(part) {
-                    Handle::Dense(dense, height) => fetch(rt, dense, *rank, |array| dense_cells(part, height, array)),
-                    Handle::Atomic(atomic) => fetch(rt, atomic, *rank, words),
-                }),
-                Step::Visit(part, mode) => answers.push(visit(rt, handle(part), *mode).map(|()| Vec::new())),
+                Step::Fetch(part, rank) => answers.push(handle(part).fetch(rt, part, *rank)),
+                Step::Visit(part, mode) => answers.push(handle(part).visit(rt, *mode).map(|()| Vec::new())),
                 Step::Renew(at) => data[*at] = register(*at),
                 Step::Wait => answers.push(rt.wait().map(|()| Vec::new())),
             }
-            let add = |contents: Contents, (at, registered): (usize, &Registered)| match registered {
-                Registered::Dense(matrix, _) => contents.data(&at.to_string(), matrix),
-                Registered::Atomic(objects) => contents.data(&at.to_string(), objects),
-            };
+            let add = |contents, (at, registered): (usize, &Registered)| registered.add_to(contents, at);
             checkpoints.iter_mut().for_each(|it| it.save(data.iter().enumerate().fold(Contents::new(), add)));
         }
-        answers.extend(data.into_iter().enumerate().map(|(at, registered)| match registered {
-            Registered::Dense(matrix, height) => {
-                matrix.into_array().map(|array| dense_cells(&self.data[at].whole(at), height, array))
-            }
-            Registered::Atomic(objects) => objects.into_vec().map(words),
-        }));
+        answers.extend(data.into_iter().enumerate().map(|(at, it)| it.into_cells(&self.data[at].whole(at))));
         answers.push(rt.wait().map(|()| Vec::new()));
         let mut kernels = std::mem::take(&mut *kernels.lock().unwrap());
         kernels.sort_unstable();

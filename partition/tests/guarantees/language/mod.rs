@@ -1,16 +1,17 @@
 //! A small language of programs, with a sequential oracle and an interpreter on the real runtime.
 //!
-//! Data are grids of cells that hold a word each. A kernel hashes all that it reads into all that it writes, and a
+//! Data are boxes of cells that hold a word each. A kernel hashes all that it reads into all that it writes, and a
 //! bubble's kernel differs from its children on purpose, so any stale, early or misplaced value shows.
 
 mod cells;
+mod data;
 pub mod generate;
 pub mod interpret;
 mod notation;
 pub mod oracle;
 
 use froth_core::{Decision, Scheduling};
-use ndarray::Array2;
+use ndarray::Array3;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -49,14 +50,17 @@ pub struct Settings {
 #[derive(Clone, Debug)]
 pub struct Datum {
     pub storage: Storage,
-    pub borders: [Vec<usize>; 2],
+    /// Of rows, columns and layers. Only a tensor has more than one layer.
+    pub borders: [Vec<usize>; 3],
     pub owners: Owners,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Storage {
     /// A matrix in which a cell is `height` equal elements. Tall cells make columns padded and messages bulky.
-    Dense { height: usize, start: Start },
+    Matrix { height: usize, start: Start },
+    /// A tensor in which a cell is `height` equal elements, along a leading axis if there are several.
+    Tensor { height: usize, start: Start },
     /// A column of objects whose size changes with their value.
     Atomic,
 }
@@ -70,9 +74,9 @@ pub enum Start {
 
 #[derive(Clone, Debug)]
 pub enum Owners {
-    /// By block, down the columns.
+    /// By block, down the columns and then layer by layer.
     Table(Vec<usize>),
-    /// Dealt to a grid of ranks with this many rows and columns.
+    /// Dealt to a grid of ranks with this many rows and columns, all layers alike.
     Cyclic(usize, usize),
 }
 
@@ -90,11 +94,14 @@ pub enum Step {
     Wait,
 }
 
+/// Rows, columns and layers.
+pub type Ranges = [Range<usize>; 3];
+
 /// A box of cells. Temporaries are numbered after the data, from the outermost body inwards.
 #[derive(Clone, PartialEq)]
 pub struct Part {
     pub datum: usize,
-    pub ranges: [Range<usize>; 2],
+    pub ranges: Ranges,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -157,7 +164,7 @@ pub struct Body {
 #[derive(Clone, Debug)]
 pub struct Temporary {
     pub storage: Storage,
-    pub shape: (usize, usize),
+    pub shape: [usize; 3],
     /// The argument with whose owner it lives.
     pub near: usize,
     /// If it has this, it is spread over the owners of all arguments instead.
@@ -229,54 +236,100 @@ impl Program {
     }
 }
 
-impl Datum {
-    pub fn one_block(storage: Storage, (rows, cols): (usize, usize), owner: usize) -> Self {
-        Self { storage, borders: [vec![0, rows], vec![0, cols]], owners: Owners::Table(vec![owner]) }
+impl Storage {
+    pub fn height(self) -> usize {
+        if let Self::Matrix { height, .. } | Self::Tensor { height, .. } = self { height } else { 1 }
     }
 
-    pub fn shape(&self) -> (usize, usize) {
-        self.borders.each_ref().map(|borders| borders[borders.len() - 1]).into()
+    /// How many axes it can be cut along.
+    pub fn axes(self) -> usize {
+        match self {
+            Self::Atomic => 1,
+            Self::Matrix { .. } => 2,
+            Self::Tensor { .. } => 3,
+        }
+    }
+}
+
+impl Datum {
+    pub fn one_block(storage: Storage, shape: [usize; 3], owner: usize) -> Self {
+        Self { storage, borders: shape.map(|len| vec![0, len]), owners: Owners::Table(vec![owner]) }
+    }
+
+    pub fn shape(&self) -> [usize; 3] {
+        self.borders.each_ref().map(|borders| borders[borders.len() - 1])
     }
 
     pub fn whole(&self, datum: usize) -> Part {
-        Part { datum, ranges: [0..self.shape().0, 0..self.shape().1] }
+        Part { datum, ranges: self.shape().map(|len| 0..len) }
     }
 
-    pub fn block_of(&self, cell: [usize; 2]) -> [usize; 2] {
-        [0, 1].map(|axis| self.borders[axis].partition_point(|&border| border <= cell[axis]) - 1)
+    pub fn block_of(&self, cell: [usize; 3]) -> [usize; 3] {
+        let along = |axis: usize| self.borders[axis].partition_point(|&border| border <= cell[axis]) - 1;
+        [along(0), along(1), along(2)]
     }
 
-    pub fn owner(&self, cell: [usize; 2]) -> usize {
-        let [i, j] = self.block_of(cell);
+    pub fn owner(&self, cell: [usize; 3]) -> usize {
+        self.owner_of_block(self.block_of(cell))
+    }
+
+    pub fn owner_of_block(&self, [i, j, k]: [usize; 3]) -> usize {
         match &self.owners {
-            Owners::Table(owners) => owners[i + j * (self.borders[0].len() - 1)],
+            Owners::Table(owners) => owners[i + (j + k * (self.borders[1].len() - 1)) * (self.borders[0].len() - 1)],
             Owners::Cyclic(rows, cols) => i % rows * cols + j % cols,
         }
     }
 
-    pub fn spans_blocks(&self, part: &Part) -> bool {
-        part.cells().any(|cell| self.block_of(cell) != self.block_of(part.corner()))
+    /// The positions of the blocks that `part` touches.
+    pub fn blocks_of(&self, part: &Part) -> Part {
+        if part.is_empty() {
+            return part.clone();
+        }
+        let (first, last) = (self.block_of(part.corner()), self.block_of(part.ranges.each_ref().map(|it| it.end - 1)));
+        Part { datum: part.datum, ranges: [0, 1, 2].map(|axis| first[axis]..last[axis] + 1) }
     }
 
-    pub fn first_cells(&self, datum: usize) -> Array2<u64> {
-        let is_zero = matches!(self.storage, Storage::Dense { start: Start::Zeros, .. });
-        Array2::from_shape_fn(self.shape(), |(i, j)| if is_zero { 0 } else { hash([datum, i, j].map(|n| n as u64)) })
+    /// With repeats.
+    pub fn owners_of(&self, part: &Part) -> impl Iterator<Item = usize> + use<'_> {
+        self.blocks_of(part).cells().map(|block| self.owner_of_block(block))
+    }
+
+    pub fn spans_blocks(&self, part: &Part) -> bool {
+        self.blocks_of(part).len() > 1
+    }
+
+    pub fn first_cells(&self, datum: usize) -> Array3<u64> {
+        match self.storage {
+            Storage::Matrix { start: Start::Zeros, .. } | Storage::Tensor { start: Start::Zeros, .. } => {
+                Array3::zeros(self.shape())
+            }
+            _ => Array3::from_shape_fn(self.shape(), |(i, j, k)| hash([datum, i, j, k].map(|n| n as u64))),
+        }
     }
 }
 
 impl Part {
-    pub fn corner(&self) -> [usize; 2] {
-        [self.ranges[0].start, self.ranges[1].start]
+    pub fn corner(&self) -> [usize; 3] {
+        [self.ranges[0].start, self.ranges[1].start, self.ranges[2].start]
+    }
+
+    pub fn shape(&self) -> [usize; 3] {
+        [self.ranges[0].len(), self.ranges[1].len(), self.ranges[2].len()]
+    }
+
+    pub fn len(&self) -> usize {
+        let [rows, cols, layers] = self.shape();
+        rows * cols * layers
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ranges.iter().any(Range::is_empty)
+        self.len() == 0
     }
 
-    /// Along the rows.
-    pub fn cells(&self) -> impl Iterator<Item = [usize; 2]> + Clone + use<> {
-        let [rows, cols] = self.ranges.clone();
-        rows.flat_map(move |i| cols.clone().map(move |j| [i, j]))
+    /// The last axis fastest.
+    pub fn cells(&self) -> impl Iterator<Item = [usize; 3]> + Clone + use<> {
+        let ([top, left, front], [_, cols, layers]) = (self.corner(), self.shape());
+        (0..self.len()).map(move |at| [top + at / layers / cols, left + at / layers % cols, front + at % layers])
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

@@ -19,7 +19,7 @@ impl Part {
     pub fn parse(text: &str) -> Self {
         let mut names = text.split('.');
         let datum = usize::from(names.next().unwrap().as_bytes()[0] - b'A');
-        let mut ranges = [0..SIDE, 0..SIDE];
+        let mut ranges = [0..SIDE, 0..SIDE, 0..1];
         for half in names {
             let range = &mut ranges[usize::from(half.starts_with('c'))];
             let middle = range.start.midpoint(range.end);
@@ -32,14 +32,14 @@ impl Part {
 impl Program {
     /// `placement` lists owners other than rank 0, as in `B@1 A.r1@2`. Halves that it names are blocks of their own.
     pub fn parse(text: &str, placement: &str) -> Self {
-        let storage = Storage::Dense { height: 1, start: Start::ColumnMajor };
+        let storage = Storage::Matrix { height: 1, start: Start::ColumnMajor };
         let names = text.split(':').skip(1).chain(placement.split_whitespace());
         let count = names.map(|name| usize::from(name.as_bytes()[0] - b'A') + 1).max().unwrap_or(0);
-        let (mut data, mut ranks) = (vec![Datum::one_block(storage, (SIDE, SIDE), 0); count], 1);
+        let (mut data, mut ranks) = (vec![Datum::one_block(storage, [SIDE, SIDE, 1], 0); count], 1);
         for (part, rank) in placement.split_whitespace().map(|item| item.split_once('@').unwrap()) {
             let (part, rank) = (Part::parse(part), rank.parse().unwrap());
             let datum = &mut data[part.datum];
-            let mut owners = vec![datum.owner([0, 0]), datum.owner([SIDE - 1, 0])];
+            let mut owners = vec![datum.owner([0, 0, 0]), datum.owner([SIDE - 1, 0, 0])];
             if part.ranges[0].len() == SIDE {
                 owners = vec![rank];
             } else {

@@ -4,7 +4,7 @@ use super::{
     Arg, Body, Datum, Ending, Form, Mode, Observed, Owners, Part, Program, Spread, Step, Storage, Task, visited,
 };
 use froth_core::Decision;
-use ndarray::Array2;
+use ndarray::Array3;
 use std::collections::BTreeSet;
 
 /// When a task failed, counting the tasks that came before; and the task and its rank.
@@ -12,7 +12,7 @@ type Cause = (usize, (usize, usize));
 
 struct Values {
     datum: Datum,
-    cells: Array2<Result<u64, Cause>>,
+    cells: Array3<Result<u64, Cause>>,
 }
 
 /// How far down a task is.
@@ -144,7 +144,7 @@ impl Oracle<'_> {
                             Some(spread) => self.spread_over(&task.args, spread),
                             None => Datum::one_block(temporary.storage, temporary.shape, owner),
                         };
-                        self.data.push(Values { datum, cells: Array2::from_elem(temporary.shape, Ok(0)) });
+                        self.data.push(Values { datum, cells: Array3::from_elem(temporary.shape, Ok(0)) });
                     }
                     let level = if is_shared { Level::Shared(rank, &task.args) } else { Level::Owned(rank) };
                     children.iter().for_each(|child| self.task(child, level));
@@ -157,15 +157,15 @@ impl Oracle<'_> {
 
     fn spread_over(&self, args: &[Arg], Spread { datum, share: (share, shares) }: &Spread) -> Datum {
         let placing = args.iter().filter(|arg| arg.form != Form::Gathered && arg.mode != Mode::Reduce);
-        let owners = placing.flat_map(|arg| arg.part.cells().map(|cell| self.data[arg.part.datum].datum.owner(cell)));
+        let owners = placing.flat_map(|arg| self.data[arg.part.datum].datum.owners_of(&arg.part));
         let team = Vec::from_iter(BTreeSet::from_iter(owners));
         // A share has the ranks between its rounded ends, or else the one at its middle.
         let [start, end] = [*share, share + 1].map(|at| (2 * at * team.len() + shares) / (2 * shares));
         let middle = (2 * share + 1) * team.len() / (2 * shares);
         let members = if start < end { &team[start..end] } else { &team[middle..=middle] };
-        let [rows, cols] = datum.borders.each_ref().map(|borders| &borders[..borders.len() - 1]);
-        let corners = cols.iter().flat_map(|&j| rows.iter().map(move |&i| [i, j]));
-        let owners = Owners::Table(corners.map(|cell| members[datum.owner(cell) % members.len()]).collect());
+        let [rows, cols, layers] = datum.borders.each_ref().map(|borders| borders.len() - 1);
+        let blocks = (0..rows * cols * layers).map(|at| [at % rows, at / rows % cols, at / rows / cols]);
+        let owners = Owners::Table(blocks.map(|block| members[datum.owner_of_block(block) % members.len()]).collect());
         Datum { owners, ..datum.clone() }
     }
 
@@ -185,8 +185,8 @@ impl Oracle<'_> {
     fn is_shared(&self, task: &Task, runner: usize) -> bool {
         let parts = || task.args.iter().filter(|arg| !arg.part.is_empty() && arg.form != Form::Gathered);
         let spans_owners = |arg: &Arg| {
-            let datum = &self.data[arg.part.datum].datum;
-            arg.mode != Mode::Reduce && arg.part.cells().any(|cell| datum.owner(cell) != self.first_owner(arg))
+            let (datum, first) = (&self.data[arg.part.datum].datum, self.first_owner(arg));
+            arg.mode != Mode::Reduce && datum.owners_of(&arg.part).any(|owner| owner != first)
         };
         let writer = |arg: &Arg| if arg.mode == Mode::Reduce { runner } else { self.first_owner(arg) };
         let writers = || parts().filter(|arg| arg.writes()).map(writer);
