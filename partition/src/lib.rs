@@ -19,6 +19,7 @@ mod sweep;
 mod symmetric;
 mod tensor;
 mod tensor_halo;
+mod tensor_part;
 mod tiles;
 mod views;
 
@@ -30,7 +31,8 @@ pub use objects::{At, Object, Objects};
 pub use operators::{Max, Min, Sum};
 pub use placement::Placement;
 pub use stencil::{Cell, Haloed};
-pub use tensor::{Tensor, TensorPart};
+pub use tensor::Tensor;
 pub use tensor_halo::{HaloedTensor, TensorCell, TensorHalo};
+pub use tensor_part::TensorPart;
 pub use tiles::Tiles;
 pub use views::{DeviceTensor, DeviceTensorMut, DeviceView, DeviceViewMut};

@@ -1,10 +1,10 @@
 //! Dense matrices.
 
-use crate::{Placement, views};
-use froth_core::internal::{Cuts, DenseStore, Fetch, Grid, Region, Registration, Store};
+use crate::{Placement, Tensor, views};
+use froth_core::internal::{Fetch, Region, Registration, Store};
 use froth_core::mode::Mode;
 use froth_core::{BorrowingScope, Failure, InOut, Kind, Out, Part, Result, Runtime, Split};
-use ndarray::{Array2, ArrayViewMut2, ShapeBuilder, Zip, s};
+use ndarray::{Array2, ArrayViewMut2, Ix2, Zip, s};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
@@ -69,9 +69,7 @@ impl<T: Element> Matrix<T> {
     /// A matrix of zeros. A block takes memory only once it is used.
     #[track_caller]
     pub fn zeros(rt: &Runtime, shape: (usize, usize), placement: Placement) -> Self {
-        let (grid, owners) = placement.resolve(&[shape.0, shape.1], rt.ranks());
-        let store = Store::Dense(DenseStore::zeroed::<T>(&grid));
-        Self::of(Registration::new(rt, grid, owners, store))
+        Self::of(Tensor::<T, Ix2>::zeros(rt, shape, placement).registration)
     }
 
     /// A matrix of `entry(row, column)`, computed by tasks on the blocks' owners.
@@ -119,9 +117,7 @@ impl<T: Element> Matrix<T> {
     /// A block of zeros for a split body's children, with the owner of `near`. It is freed after its last user.
     #[track_caller]
     pub fn temp<D, M: Mode>(s: &Split, shape: (usize, usize), near: Part<D, M>) -> InOut<Self> {
-        let grid = Grid::new(shape, [Cuts::none(), Cuts::none()]);
-        let store = Store::Dense(DenseStore::zeroed::<T>(&grid));
-        Part::whole(&s.temporary(grid, store, near))
+        Tensor::<T, Ix2>::temp(s, shape, near).cast()
     }
 
     /// Zeros for a split body's children, spread over [the owners of its arguments](Split::team) as `placement` would spread
@@ -130,9 +126,7 @@ impl<T: Element> Matrix<T> {
     /// With [`Placement::among`] it is spread over a share of those owners, and so a child that takes it runs there.
     #[track_caller]
     pub fn spread_temp(s: &Split, shape: (usize, usize), placement: Placement) -> InOut<Self> {
-        let (grid, owners) = placement.resolve_in(&[shape.0, shape.1], s);
-        let store = Store::Dense(DenseStore::zeroed::<T>(&grid));
-        Part::whole(&s.spread_temporary(grid, store, owners))
+        Tensor::<T, Ix2>::spread_temp(s, shape, placement).cast()
     }
 
     fn of(registration: Registration) -> Self {
@@ -170,18 +164,10 @@ impl<T: Element> Fetch for Matrix<T> {
     type Owned = Array2<T>;
 
     fn blank(shape: &[usize]) -> Array2<T> {
-        let dim = (shape[0], shape[1]);
-        Array2::from_shape_vec(dim.f(), bytemuck::zeroed_vec(dim.0 * dim.1)).expect("the length is the shape's")
+        Tensor::<T, Ix2>::blank(shape)
     }
 
     fn fill(owned: &mut Array2<T>, at: Region, packed: &[u8]) -> Result<(), Failure> {
-        if packed.len() != at.area() * size_of::<T>() {
-            return Err(Failure::new(format!("received {} bytes for the box {at:?}", packed.len())));
-        }
-        for (j, column) in at.range(1).zip(packed.chunks_exact(at.dim().0 * size_of::<T>())) {
-            let target = owned.slice_mut(s![at.range(0), j]).into_slice().expect("a blank is column-major");
-            bytemuck::cast_slice_mut(target).copy_from_slice(column);
-        }
-        Ok(())
+        Tensor::<T, Ix2>::fill(owned, at, packed)
     }
 }

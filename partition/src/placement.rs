@@ -88,8 +88,8 @@ impl Placement {
     ///
     /// Each rank gets one box of neighbouring blocks, as near a cube as can be, which suits stencils.
     #[track_caller]
-    pub fn boxes(sides: [usize; 3]) -> Self {
-        Self { cuts: sides.map(Cuts::even), deal: Deal::Boxes, ..Self::single() }
+    pub fn boxes([rows, cols, layers]: [usize; 3]) -> Self {
+        Self { cuts: [Cuts::even(rows), Cuts::even(cols), Cuts::even(layers)], deal: Deal::Boxes, ..Self::single() }
     }
 
     /// Cuts the rows at these borders instead, which rise strictly from 0 to the number of rows.

@@ -1,20 +1,20 @@
 //! Dense arrays of up to six axes.
 
-use crate::{Element, Placement};
+use crate::{Element, Placement, TensorPart};
 use froth_core::internal::{AXES, Cuts, DenseStore, Fetch, Grid, Region, Registration, Store, positions};
 use froth_core::mode::Mode;
 use froth_core::{Failure, In, InOut, Kind, Out, Part, Result, Runtime, Split};
 use ndarray::{Array, ArrayView, Axis, Dimension, IntoDimension, Ix3, ShapeBuilder, Slice, Zip};
 use std::marker::PhantomData;
-use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 /// A dense array of up to six axes that belongs to a runtime. `D` is an `ndarray` dimension, such as `Ix4` or `IxDyn`.
 ///
 /// Blocks and parts are boxes along its last three axes, which a [`Placement`] calls rows, columns and layers. Any axes
-/// before those stay whole. Kernels see column-major `ndarray` views. In all else it is like a [`Matrix`](crate::Matrix).
+/// before those are *leading* axes: they stay whole, and cannot be empty. Kernels see column-major `ndarray` views.
+/// In all else it is like a [`Matrix`](crate::Matrix).
 pub struct Tensor<T = f64, D = Ix3> {
-    registration: Registration,
+    pub(crate) registration: Registration,
     types: PhantomData<(T, D)>,
 }
 
@@ -23,47 +23,6 @@ pub(crate) fn dimension<D: Dimension>(extents: &[usize]) -> D {
     let mut dimension = D::zeros(extents.len());
     dimension.slice_mut().copy_from_slice(extents);
     dimension
-}
-
-/// The shape of a part of a tensor, and its smaller parts. Axes are counted as in the tensor's views.
-pub trait TensorPart: Sized {
-    /// The indices of the tensor that it covers along each axis.
-    fn ranges(&self) -> Vec<Range<usize>>;
-
-    /// The extent of each axis.
-    fn shape(&self) -> Vec<usize> {
-        self.ranges().iter().map(Range::len).collect()
-    }
-
-    /// Some of its indices along one of the last three axes, counted from its first.
-    #[track_caller]
-    fn narrow(self, axis: usize, range: impl RangeBounds<usize>) -> Self;
-
-    /// What is left without this many indices at each end of each of the last three axes.
-    #[track_caller]
-    fn inner(self, width: usize) -> Self {
-        let shape = self.shape();
-        let cut_axes = shape.len().saturating_sub(AXES)..shape.len();
-        cut_axes.fold(self, |part, axis| part.narrow(axis, width..shape[axis].saturating_sub(width)))
-    }
-}
-
-impl<T, D, M: Mode> TensorPart for Part<Tensor<T, D>, M> {
-    fn ranges(&self) -> Vec<Range<usize>> {
-        let (axes, region) = (self.axes(), self.region());
-        let leading = axes.shape(&region).into_iter().take(axes.leading()).map(|extent| 0..extent);
-        leading.chain(region.ranges()).take(axes.count()).collect()
-    }
-
-    fn narrow(self, axis: usize, range: impl RangeBounds<usize>) -> Self {
-        let (leading, count) = (self.axes().leading(), self.axes().count());
-        assert!(
-            (leading..count).contains(&axis),
-            "a tensor of {count} axes is cut along axes {:?}, not {axis}",
-            leading..count
-        );
-        self.narrowed_along(axis - leading, range)
-    }
 }
 
 type Fill<T, D, F> = Kind<(Arc<F>, Out<Tensor<T, D>>)>;
@@ -169,10 +128,13 @@ impl<T: Element, D: Dimension + 'static> Tensor<T, D> {
     /// The rank that owns an element now.
     #[track_caller]
     pub fn owner(&self, index: impl IntoDimension<Dim = D>) -> usize {
-        let index = index.into_dimension();
-        let cut_axes = index.ndim().saturating_sub(AXES)..index.ndim();
-        let element = cut_axes.fold(self.part(), |part, axis| part.narrow(axis, index[axis]..=index[axis]));
-        self.registration.datum().first_owner(&element.region())
+        let (index, shape) = (index.into_dimension(), self.shape());
+        let index = index.slice();
+        let is_inside = index.len() == shape.len() && index.iter().zip(&shape).all(|(at, extent)| at < extent);
+        assert!(is_inside, "{index:?} is not inside a tensor of shape {shape:?}");
+        let cut_axes = &index[index.len().saturating_sub(AXES)..];
+        let element = std::array::from_fn(|axis| cut_axes.get(axis).map_or(0..1, |&at| at..at + 1));
+        self.registration.datum().first_owner(&Region::of(element))
     }
 
     /// A copy in another placement, made by tasks.

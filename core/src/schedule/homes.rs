@@ -12,7 +12,9 @@ pub(crate) struct Homes(Box<[AtomicU64]>);
 
 impl Homes {
     pub fn new() -> Self {
-        Self((0..SLOTS).map(|_| AtomicU64::new(0)).collect())
+        // Slot by slot, it would take a fifth of a short simulation's time in a build that is not optimized.
+        let rows = (0..SLOTS / 256).map(|_| [const { AtomicU64::new(0) }; 256]);
+        Self(Vec::from_iter(rows).into_flattened().into())
     }
 
     /// The slot of the block or object where the task's first written part begins, and what tells it from others there.

@@ -114,6 +114,11 @@ impl<V> Piece<V> {
         let [rows, cols, layers] = site.region().ranges();
         Self { rows, cols, layers, view }
     }
+
+    #[doc(hidden)]
+    pub fn with_view<W>(&self, view: W) -> Piece<W> {
+        Piece { rows: self.rows.clone(), cols: self.cols.clone(), layers: self.layers.clone(), view }
+    }
 }
 
 // SAFETY: one part, one site, whose pieces are disjoint, in mode `M`.

@@ -58,6 +58,11 @@ impl<D, M: Grants<ReadWrite>> Part<D, M> {
 }
 
 impl<D, O> Reduce<D, O> {
+    #[doc(hidden)]
+    pub fn total(&self) -> InOut<D> {
+        self.0
+    }
+
     /// The rows of the datum that it covers.
     pub fn rows(&self) -> Range<usize> {
         self.0.rows()
