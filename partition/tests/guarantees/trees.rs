@@ -2,7 +2,7 @@
 
 use crate::case::SEEDS;
 use froth_core::{Builder, Failure, Pack, Runtime, Simulation};
-use froth_partition::{Matrix, Objects, Placement};
+use froth_partition::{Matrix, Object, Objects, Placement};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
@@ -89,6 +89,14 @@ fn workers_pack_and_unpack_side_by_side() {
         let from = Objects::placed(rt, vec![Sociable, Sociable, Sociable], on(0));
         let to = Objects::placed(rt, vec![0u8; 3], on(1));
         (0..3).for_each(|i| rt.spawn((to.part().slice(i..=i), from.part().slice(i..=i).input()), |_, _| Ok(())));
+        // If the network's own thread is the first to be held, only a worker that is awake takes in the other messages.
+        let arrived = Object::placed(rt, 0, on(1));
+        while rt.fetch(&arrived)? < 3 {
+            rt.spawn(arrived.part(), |_, arrived| {
+                *arrived = *MEETINGS[1].0.lock().unwrap();
+                Ok(())
+            });
+        }
         rt.wait()
     });
     outcomes.unwrap().into_iter().for_each(Result::unwrap);
