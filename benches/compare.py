@@ -229,7 +229,7 @@ def helmholtz(options: Options) -> None:
 def contract(options: Options) -> None:
     """Contractions beside `numpy.einsum`, and their rates beside that of a plain product."""
     rows: list[Row] = []
-    for spec, size in [("ik,kj->ij", 3072), ("ijk,kl->ijl", 320), ("bik,bkj->bij", 320), ("ikl,lkj->ij", 320), ("ijmn,mnkl->ijkl", 56),
+    for spec, size in [("ik,kj->ij", 3072), ("ijk,kl->ijl", 320), ("bik,bkj->bij", 320), ("ikb,kjb->ijb", 320), ("ikl,lkj->ij", 320), ("ijmn,mnkl->ijkl", 56),
                        ("imjn,lnkm->ijkl", 56), ("ij,jk,kl->il", 2048)]:
         programs = [bench("froth", f"contract --spec {spec} --size {size}"), bench("gemm", "gemm --size 3072")]
         programs += [Program("NumPy", f"{sys.executable} {ROOT}/benches/peers/numpy_einsum.py {spec} {size} 3", {"OPENBLAS_NUM_THREADS": CORES})]

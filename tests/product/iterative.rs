@@ -18,8 +18,8 @@ fn heat_has_the_checksum_of_the_mpi_program_on_any_ranks_and_blocks() {
 
 #[test]
 fn heat_in_a_cube_has_the_checksum_of_the_mpi_program_and_sends_only_faces() {
-    for ranks in rank_counts(&[1, 2, 3]) {
-        let blocks = ["--block 7", ""][ranks % 2];
+    for ranks in rank_counts(&[1, 2, 3, 5, 8]) {
+        let blocks = if ranks == 2 { "--block 7" } else { "" };
         let run = froth(ranks, &format!("bench heat --dimensions 3 --size 26 --steps 21 --repeat 1 --json {blocks}"));
         assert_eq!(run.json()["checksum"], "3a25bb78ca76c109", "{ranks} ranks");
         assert_eq!(run.number("bytes_sent"), (21 * 2 * (ranks - 1) * 24 * 24 * 8) as f64);

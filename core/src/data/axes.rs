@@ -7,6 +7,7 @@ use crate::region::{AXES, MAX_EXTENT, Region};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// The most axes of a tensor.
 pub const MAX_AXES: usize = 6;
@@ -30,9 +31,15 @@ impl Axes {
     /// Those of a matrix, and of objects.
     pub const MATRIX: Self = Self { count: 2, leading: [1; MAX_AXES - AXES] };
 
+    /// Of so many axes, those of the box.
+    #[inline]
+    pub fn cut(count: usize) -> Range<usize> {
+        count.saturating_sub(AXES)..count
+    }
+
     /// The axes of an array of this shape and the sides of its box, or why there can be no such tensor.
     pub fn of(shape: &[usize]) -> Result<(Self, [usize; AXES]), String> {
-        let (leading, cut) = shape.split_at(shape.len().saturating_sub(AXES));
+        let (leading, cut) = shape.split_at(Self::cut(shape.len()).start);
         if shape.len() > MAX_AXES {
             Err(format!("a tensor has at most {MAX_AXES} axes, not {}", shape.len()))
         } else if shape.iter().any(|&extent| extent > MAX_EXTENT) {
@@ -57,7 +64,7 @@ impl Axes {
     /// The number of leading ones.
     #[inline]
     pub fn leading(&self) -> usize {
-        self.count().saturating_sub(AXES)
+        Self::cut(self.count()).start
     }
 
     /// The elements of a cell. It stops at a number that no memory has.

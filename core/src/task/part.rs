@@ -99,6 +99,11 @@ impl<D, M: Mode> Part<D, M> {
     }
 
     #[doc(hidden)]
+    pub fn overlaps<E, N>(&self, other: &Part<E, N>) -> bool {
+        self.datum == other.datum && self.region.overlaps(&other.region)
+    }
+
+    #[doc(hidden)]
     pub fn axes(&self) -> Axes {
         self.axes.axes()
     }

@@ -173,6 +173,17 @@ impl<T: Scalar> SparseMatrix<T> {
         self.add_up(s, Terms::Signed, x.into_args(), y.into_args());
     }
 
+    /// Its transpose. Every rank goes through all the entries.
+    pub(crate) fn transposed(&self, rt: &Runtime) -> froth_core::Result<Self> {
+        let (mut triplets, mut row) = (Vec::new(), 0);
+        self.for_each_row(rt, |columns, values| {
+            triplets.extend(columns.iter().zip(values).map(|(&column, &value)| (column as usize, row, value)));
+            row += 1;
+        })?;
+        Self::from_triplets(rt, (self.shape.1, self.shape.0), Layout::by_non_zeros(), triplets)
+            .map_err(froth_core::Error::new)
+    }
+
     /// This matrix times `left rightᵀ`, entry by entry. Each block is computed by its owner, and then all ranks get all.
     pub(crate) fn sampled(&self, rt: &Runtime, left: In<Matrix<T>>, right: In<Matrix<T>>) -> froth_core::Result<Self> {
         let blocks = self.borders.len() - 1;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use froth_core::internal::Axes;
 use froth_core::mode::{Grants, Read, ReadWrite};
 use froth_core::{In, InOut, Part, Runtime, Scope};
 use froth_partition::{Matrix, Placement, Tensor, TensorPart};
@@ -109,7 +110,10 @@ impl<'a, T: Scalar> Contraction<'a, T> {
         self.add_to(rt, result.part()).map(|()| result)
     }
 
-    /// Submits the adding of its result to a part that overlaps no operand.
+    /// Submits the adding of its result to a part.
+    ///
+    /// # Panics
+    /// If that overlaps an operand.
     #[track_caller]
     pub fn add_to<D>(self, rt: &Runtime, result: InOut<Tensor<T, D>>) -> Result<(), ContractError> {
         self.check_schedule(rt)?;
@@ -162,7 +166,13 @@ impl<'a, T: Scalar> Contraction<'a, T> {
         schedule.check(&Vec::from_iter(self.extents.keys().copied()), rt.ranks())
     }
 
+    #[track_caller]
     fn indexed_result<D>(&self, part: InOut<Tensor<T, D>>) -> Result<Indexed<T, ReadWrite>, ContractError> {
+        // A schedule's tasks would each pass the runtime's own check, and read what others have written.
+        let overlaps = |operand: &Operand<T>| matches!(operand.0, Storage::Dense(own) if own.overlaps(&part));
+        if let Some(at) = self.operands.iter().position(overlaps) {
+            panic!("the result of `{}` overlaps operand {}", self.expression, at + 1);
+        }
         let (indices, shape) = (&self.expression.result, part.shape());
         let cause = match indices.iter().zip(&shape).find(|&(index, extent)| self.extents[index] != *extent) {
             _ if shape.len() != indices.len() => {
@@ -209,7 +219,7 @@ impl<'a, T: Scalar> Contraction<'a, T> {
             let most = (0..self.operands.len()).map(of_operand).max_by_key(Vec::len).unwrap_or_default();
             Vec::from_iter(BTreeSet::from_iter(most.into_iter().chain([0, self.extents[&index]])))
         };
-        let cut = indices[indices.len().saturating_sub(3)..].iter();
+        let cut = indices[Axes::cut(indices.len())].iter();
         with_borders(Placement::boxes([usize::MAX; 3]), &Vec::from_iter(cut.map(borders)))
     }
 }

@@ -6,6 +6,7 @@
 pub enum ContractError {
     /// The text is no expression, or does not suit the operands.
     #[error("cannot contract `{expression}`: {cause}")]
+    #[non_exhaustive]
     Expression {
         /// The text.
         expression: String,

@@ -2,20 +2,16 @@
 #![allow(unsafe_code)]
 
 use froth_core::{Cuda, Failure};
-use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use froth_kernels::{add_scaled, copy, gemm};
+use ndarray::{ArrayView2, ArrayViewMut2, Ix2, ShapeBuilder, StrideShape};
 
-use super::loops::{A, B, C, Loop, Products, iterate, merged};
+use super::loops::{A, B, C, Loop, Products, axes_of, halves, iterate, merged};
+use super::plan::{LINE, Plan};
 use crate::dense::cuda::strided_gemm;
-use crate::{Op, Scalar, kernels};
+use crate::{Op, Scalar};
 
-/// Smaller products are quicker as plain loops.
-const LEAST_VOLUME: usize = 256;
-
-/// A side of a product that is this long gains nothing from taking in more indices.
-const LONG_SIDE: usize = 512;
-
-/// Copying an array pays if each of its elements is used this many times.
-const USES_PER_COPY: usize = 16;
+/// A worker keeps its copies outside the memory budget.
+const MOST_COPIED_BYTES: usize = 24 << 20;
 
 /// Three arrays, and the loops over them. Without a right operand, `B` is one element.
 pub(super) struct Nest<T> {
@@ -24,116 +20,99 @@ pub(super) struct Nest<T> {
 }
 
 /// A worker's copies of the three arrays.
-#[derive(Default)]
-pub(super) struct Workspace<T>([Vec<T>; 3]);
+pub(super) struct Workspace<T> {
+    copies: Vec<T>,
+    /// The most elements in them.
+    room: usize,
+}
+
+impl<T> Default for Workspace<T> {
+    fn default() -> Self {
+        Self { copies: Vec::new(), room: MOST_COPIED_BYTES / size_of::<T>() }
+    }
+}
 
 impl<T: Scalar> Nest<T> {
     /// # Safety
     /// Every offset that the loops give is an element of its array, in host memory. Nothing else touches those of `C`,
     /// which differ wherever the indices of `C` do, and nothing writes the others.
-    pub unsafe fn run(mut self, Workspace(copies): &mut Workspace<T>) {
+    pub unsafe fn run(self, workspace: &mut Workspace<T>) {
         if self.loops.iter().any(|it| it.extent == 0) {
             return;
         }
-        let (original, mut copied_result) = (self.first[C], None);
-        for (array, strides) in self.better_layouts() {
-            let own = self.loops.iter().zip(&strides).filter(|(it, _)| it.strides[array] != 0);
-            let to_copy =
-                Vec::from_iter(own.map(|(it, &stride)| Loop { strides: [it.strides[array], 0, stride], ..*it }));
-            let copy = &mut copies[array];
-            copy.clear();
-            copy.resize(to_copy.iter().map(|it| it.extent).product(), T::zero());
-            let (from, to) = (self.first[array], copy.as_mut_ptr());
-            if array == C {
-                copied_result = Some(to_copy);
-            } else {
-                // SAFETY: the caller's promise, and the copy has an element for each iteration.
-                for_each_element(&to_copy, |[a, _, c]| unsafe { *to.add(c) = *from.add(a) });
+        let plan = Plan::of(&self.loops);
+        if let Some(at) = plan.loop_to_halve(&self.loops, workspace.room) {
+            for half in halves(self.loops[at].extent) {
+                let mut loops = self.loops.clone();
+                loops[at].extent = half.len();
+                let first =
+                    [A, B, C].map(|array| self.first[array].wrapping_add(half.start * loops[at].strides[array]));
+                // SAFETY: these are some of the caller's iterations.
+                unsafe { Self { first, loops }.run(workspace) };
             }
-            self.first[array] = to;
-            self.loops.iter_mut().zip(strides).for_each(|(it, stride)| it.strides[array] = stride);
+            return;
         }
-        // SAFETY: the caller's promise, which the copies keep too.
-        unsafe { self.multiply() };
-        if let Some(loops) = copied_result {
-            // SAFETY: as above.
-            for_each_element(&loops, |[to, _, from]| unsafe { *original.add(to) += *self.first[C].add(from) });
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &plan.products {
+                Some(products) => self.multiply(&plan, products, &mut workspace.copies),
+                None => self.run_plain(),
+            }
         }
-    }
-
-    /// The arrays that are worth a copy, each with its strides there, so that the rows, the columns and the depth each
-    /// become one loop. The indices of each stand in the order of the larger array that has them.
-    fn better_layouts(&self) -> Vec<(usize, Vec<usize>)> {
-        let loops = &self.loops;
-        let product = |is_counted: &dyn Fn(&Loop) -> bool| {
-            loops.iter().filter(|it| is_counted(it)).map(|it| it.extent).product::<usize>()
-        };
-        let len = |array: usize| product(&|it| it.strides[array] != 0);
-        let side = |absent: usize| {
-            let leader = (0..3).filter(|&array| array != absent).max_by_key(|&array| len(array)).unwrap_or(C);
-            let mut side = Vec::from_iter(
-                (0..loops.len()).filter(|&at| loops[at].is_only_outside(absent) && loops[at].extent > 1),
-            );
-            side.sort_by_key(|&at| loops[at].strides[leader]);
-            side
-        };
-        let sides = [A, B, C].map(side);
-        let layout = |array: usize| {
-            let mut own = Vec::from_iter((0..3).filter(|&absent| absent != array).map(|absent| &sides[absent]));
-            let is_broken = |side: &&Vec<usize>| {
-                let follows = |pair: &[usize]| {
-                    loops[pair[1]].strides[array] == loops[pair[0]].strides[array] * loops[pair[0]].extent
-                };
-                let unbroken = side.windows(2).take_while(|pair| follows(pair)).count() + 1;
-                unbroken < side.len()
-                    && side[..unbroken].iter().map(|&at| loops[at].extent).product::<usize>() < LONG_SIDE
-            };
-            // Where a batch index is the contiguous one, a product would use one element of each cache line.
-            let is_scattered = own.iter().flat_map(|side| side.iter()).all(|&at| loops[at].strides[array] > 1);
-            let uses = product(&|it| it.strides[array] == 0);
-            (uses >= USES_PER_COPY && (own.iter().any(is_broken) || is_scattered)).then(|| {
-                own.sort_by_key(|side| side.iter().map(|&at| loops[at].strides[array]).min());
-                let (mut strides, mut next) = (vec![0; loops.len()], 1);
-                for at in own.into_iter().flatten().copied().chain(0..loops.len()) {
-                    if strides[at] == 0 && loops[at].strides[array] != 0 {
-                        (strides[at], next) = (next, next * loops[at].extent);
-                    }
-                }
-                (array, strides)
-            })
-        };
-        [A, B, C].into_iter().filter_map(layout).collect()
     }
 
     /// # Safety
     /// As for [`run`](Self::run).
-    unsafe fn multiply(&self) {
-        let ([a, b, c], products) = (self.first, Products::largest(&self.loops, |_| true));
-        let Products { rows, cols, depth, outer } = &products;
-        if products.volume() < LEAST_VOLUME || [rows, cols, depth].iter().filter(|side| side.extent > 1).count() < 2 {
-            let has_factor = self.loops.iter().any(|it| it.strides[B] != 0);
-            // SAFETY: the caller's promise. A complex product with 1 would turn an infinity into NaN.
-            return unsafe {
-                match has_factor || *b != T::one() {
-                    true => for_each_element(&self.loops, |[i, j, k]| *c.add(k) += *a.add(i) * *b.add(j)),
-                    false => for_each_element(&self.loops, |[i, _, k]| *c.add(k) += *a.add(i)),
-                }
-            };
+    unsafe fn run_plain(&self) {
+        let [a, b, c] = self.first;
+        // SAFETY: the caller's promise. A complex product with 1 would turn an infinity into NaN.
+        unsafe {
+            if self.loops.iter().any(|it| it.strides[B] != 0) || *b != T::one() {
+                add_terms(&self.loops, c, |i, j| *a.add(i) * *b.add(j));
+            } else if self.loops.iter().any(|it| it.strides[C] == 0) {
+                add_terms(&self.loops, c, |i, _| *a.add(i));
+            } else {
+                transfer(&self.loops, a, c, add);
+            }
         }
-        let shape = |array: usize, down: &Loop, across: &Loop| {
-            (down.extent, across.extent).strides((down.strides[array].max(1), across.strides[array].max(1)))
-        };
-        iterate(outer, |[i, j, k]| {
-            // SAFETY: the caller's promise.
-            let (a, b, c) = unsafe {
-                let (a, b) = (
-                    ArrayView2::from_shape_ptr(shape(A, rows, depth), a.add(i)),
-                    ArrayView2::from_shape_ptr(shape(B, depth, cols), b.add(j)),
-                );
-                (a, b, ArrayViewMut2::from_shape_ptr(shape(C, rows, cols), c.add(k)))
-            };
-            kernels::gemm(T::one(), Op::None, a, Op::None, b, T::one(), c);
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run), and the plan is for these loops.
+    unsafe fn multiply(&self, plan: &Plan, Products { sides, outer }: &Products, copies: &mut Vec<T>) {
+        let lens = [A, B, C].map(|array| plan.copy_len(array));
+        copies.resize(copies.len().max(lens.iter().sum::<usize>() + LINE), T::zero());
+        let start = copies.as_mut_ptr();
+        let aligned = start.wrapping_add(start.addr().wrapping_neg() / size_of::<T>() % LINE);
+        let first = [A, B, C].map(|array| match plan.is_copied[array] {
+            true => aligned.wrapping_add(lens[..array].iter().sum()),
+            false => self.first[array],
         });
+        let between = |from: &[Loop], to: &[Loop], array: usize| {
+            let own = from.iter().zip(to).filter(|(from, _)| from.strides[array] != 0);
+            Vec::from_iter(own.map(|(from, to)| Loop { strides: [from.strides[array], 0, to.strides[array]], ..*from }))
+        };
+        let overwrites = plan.is_copied[C] && outer.iter().all(|it| it.strides[C] != 0);
+        let beta = if overwrites { T::zero() } else { T::one() };
+        let shape = |array| shape_of(axes_of(sides, array), array);
+        // SAFETY: the caller's promise, and each copy has an element for each iteration of its loops.
+        unsafe {
+            for array in [A, B].into_iter().filter(|&array| plan.is_copied[array]) {
+                transfer(&between(&self.loops, &plan.loops, array), self.first[array], first[array], copy);
+            }
+            if !overwrites {
+                first[C].write_bytes(0, lens[C]);
+            }
+            iterate(outer, |offsets| {
+                let [a, b] =
+                    [A, B].map(|array| ArrayView2::from_shape_ptr(shape(array), first[array].add(offsets[array])));
+                let c = ArrayViewMut2::from_shape_ptr(shape(C), first[C].add(offsets[C]));
+                gemm(T::one(), Op::None, a, Op::None, b, beta, c);
+            });
+            if plan.is_copied[C] {
+                transfer(&between(&plan.loops, &self.loops, C), first[C], self.first[C], add);
+            }
+        }
     }
 
     /// Enqueues one product for each iteration that cuBLAS cannot take in, and copies nothing.
@@ -141,35 +120,112 @@ impl<T: Scalar> Nest<T> {
     /// # Safety
     /// As for [`run`](Self::run), in the memory of this GPU.
     pub unsafe fn enqueue<Args>(self, gpu: &Cuda<Args>) -> Result<(), Failure> {
-        let Products { rows, cols, depth, outer } = products_for_gpus(&self.loops);
-        let strides = [(A, [rows, depth]), (B, [depth, cols]), (C, [rows, cols])]
-            .map(|(array, axes)| axes.map(|it| it.strides[array]));
+        let Products { sides, outer } = Products::for_gpus(&self.loops);
+        let strides = [A, B, C].map(|array| axes_of(&sides, array).map(|it| it.strides[array]));
         let mut outcome = Ok(());
         iterate(&outer, |offsets| {
             let matrices = [A, B, C].map(|array| (self.first[array].wrapping_add(offsets[array]), strides[array]));
             if outcome.is_ok() {
                 // SAFETY: the caller's promise.
-                outcome = unsafe { strided_gemm(gpu, [rows, cols, depth].map(|it| it.extent), matrices) };
+                outcome = unsafe { strided_gemm(gpu, sides.map(|it| it.extent), matrices) };
             }
         });
         outcome
     }
 }
 
-/// cuBLAS needs each matrix contiguous along one axis.
-pub(super) fn products_for_gpus(loops: &[Loop]) -> Products {
-    Products::largest(loops, |axes| axes.iter().any(|&(extent, stride)| extent == 1 || stride == 1))
+fn shape_of([down, across]: [Loop; 2], array: usize) -> StrideShape<Ix2> {
+    (down.extent, across.extent).strides((down.strides[array].max(1), across.strides[array].max(1)))
 }
 
-/// As [`iterate`], with a tight loop inside, which runs along the least strides.
-#[inline]
-fn for_each_element(loops: &[Loop], mut body: impl FnMut([usize; 3])) {
-    let loops = merged(loops);
-    let Some((&Loop { extent, strides: [a, b, c] }, outer)) = loops.split_first() else { return body([0; 3]) };
-    iterate(outer, |[i, j, k]| match [a, b, c] {
-        // Constant strides make a vector loop.
-        [1, 0, 1] => (0..extent).for_each(|at| body([i + at, j, k + at])),
-        [1, 1, 1] => (0..extent).for_each(|at| body([i + at, j + at, k + at])),
-        _ => (0..extent).for_each(|at| body([i + at * a, j + at * b, k + at * c])),
+fn add<T: Scalar>(from: ArrayView2<T>, to: ArrayViewMut2<T>) {
+    add_scaled(T::one(), from, to);
+}
+
+/// Gives `kernel` matrices that cover `from`, which is `A` of the loops, and `to`, which is `C`. Their axes are those along
+/// which the two are contiguous.
+///
+/// # Safety
+/// As for [`Nest::run`], and both arrays have every loop.
+unsafe fn transfer<T>(loops: &[Loop], from: *const T, to: *mut T, kernel: fn(ArrayView2<T>, ArrayViewMut2<T>)) {
+    let mut outer = merged(loops);
+    let mut take_nearest = |array: usize| {
+        let nearest = (0..outer.len()).min_by_key(|&at| outer[at].strides[array]);
+        nearest.map_or(Loop::NONE, |at| outer.remove(at))
+    };
+    let axes = [take_nearest(C), take_nearest(A)];
+    iterate(&outer, |[i, _, k]| {
+        // SAFETY: the caller's promise.
+        let (from, to) = unsafe {
+            (
+                ArrayView2::from_shape_ptr(shape_of(axes, A), from.add(i)),
+                ArrayViewMut2::from_shape_ptr(shape_of(axes, C), to.add(k)),
+            )
+        };
+        kernel(from, to);
     });
+}
+
+/// Adds to `C` the `term` at the offsets in `A` and `B`, for every iteration. The tight loop runs along the least strides.
+///
+/// # Safety
+/// As for [`Nest::run`].
+#[inline]
+unsafe fn add_terms<T: Scalar>(loops: &[Loop], c: *mut T, term: impl Fn(usize, usize) -> T) {
+    let loops = merged(loops);
+    let (&Loop { extent, strides }, outer) = loops.split_first().unwrap_or((&Loop::NONE, &[]));
+    // SAFETY: the caller's promise.
+    let add = |offset: usize, term: T| unsafe { *c.add(offset) += term };
+    iterate(outer, |[i, j, k]| match strides {
+        // Constant strides make a vector loop.
+        [1, 0, 1] => (0..extent).for_each(|at| add(k + at, term(i + at, j))),
+        [0, 1, 1] => (0..extent).for_each(|at| add(k + at, term(i, j + at))),
+        [1, 1, 1] => (0..extent).for_each(|at| add(k + at, term(i + at, j + at))),
+        [1, 0, 0] => add(k, sum(extent, |at| term(i + at, j))),
+        [1, 1, 0] => add(k, sum(extent, |at| term(i + at, j + at))),
+        [a, b, 0] => add(k, sum(extent, |at| term(i + at * a, j + at * b))),
+        [a, b, c] => (0..extent).for_each(|at| add(k + at * c, term(i + at * a, j + at * b))),
+    });
+}
+
+/// Several partial sums let the additions overlap.
+#[inline(always)]
+fn sum<T: Scalar>(count: usize, term: impl Fn(usize) -> T) -> T {
+    let (mut sums, whole) = ([T::zero(); LINE], count - count % LINE);
+    for first in (0..whole).step_by(LINE) {
+        (0..LINE).for_each(|lane| sums[lane] += term(first + lane));
+    }
+    (whole..count).map(term).chain(sums).fold(T::zero(), |sum, term| sum + term)
+}
+
+#[test]
+fn every_plan_adds_what_the_loops_do_within_its_room() {
+    use rand::seq::SliceRandom;
+    use rand::{Rng, SeedableRng};
+
+    let (mut copied, mut halved) = ([0; 3], 0);
+    for seed in 0..60 {
+        let random = &mut rand::rngs::SmallRng::seed_from_u64(seed);
+        // Rows, columns and a depth, and then a batch or a second index for one of those.
+        let absent = [A, B, C, random.random_range(0..4)];
+        let mut loops = absent.map(|_| Loop { extent: random.random_range(13..22), strides: [0; 3] });
+        let mut arrays = [A, B, C].map(|array| {
+            let (mut order, mut len) = ([0, 1, 2, 3], 1);
+            order.shuffle(random);
+            for at in order.into_iter().filter(|&at| absent[at] != array) {
+                (loops[at].strides[array], len) = (len, len * (loops[at].extent + random.random_range(0..2)));
+            }
+            Vec::from_iter((0..len).map(|_| f64::from(random.random_range(-3..4))))
+        });
+        let mut expected = arrays[C].clone();
+        iterate(&loops, |[i, j, k]| expected[k] += arrays[A][i] * arrays[B][j]);
+
+        let (plan, mut workspace) = (Plan::of(&loops), Workspace { copies: Vec::new(), room: 8000 });
+        (0..3).for_each(|array| copied[array] += usize::from(plan.is_copied[array]));
+        halved += usize::from(plan.loop_to_halve(&loops, workspace.room).is_some());
+        // SAFETY: the arrays were made to fit the loops.
+        unsafe { Nest { first: arrays.each_mut().map(Vec::as_mut_ptr), loops: loops.to_vec() }.run(&mut workspace) };
+        assert!(arrays[C] == expected && workspace.copies.len() <= workspace.room + LINE, "{loops:?}");
+    }
+    assert!(halved > 0 && !copied.contains(&0), "{halved} were halved, and {copied:?} copied");
 }

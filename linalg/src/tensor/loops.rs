@@ -1,5 +1,7 @@
 //! A contraction of views as nested loops, and the matrix product inside them.
 
+use std::ops::Range;
+
 /// The left operand, the right one, and the result.
 pub(super) const A: usize = 0;
 pub(super) const B: usize = 1;
@@ -14,7 +16,7 @@ pub(super) struct Loop {
 }
 
 impl Loop {
-    const NONE: Self = Self { extent: 1, strides: [0; 3] };
+    pub const NONE: Self = Self { extent: 1, strides: [0; 3] };
 
     /// Whether it is in both arrays but `absent`, and not in that one.
     pub fn is_only_outside(&self, absent: usize) -> bool {
@@ -57,41 +59,61 @@ pub(super) fn iterate(loops: &[Loop], mut body: impl FnMut([usize; 3])) {
 
 /// `C[rows, cols] += A[rows, depth] B[depth, cols]`, for each iteration of the other loops.
 pub(super) struct Products {
-    pub rows: Loop,
-    pub cols: Loop,
-    pub depth: Loop,
+    /// The rows, the columns and the depth.
+    pub sides: [Loop; 3],
     pub outer: Vec<Loop>,
 }
 
 impl Products {
-    /// The largest, among those of which each matrix `is_usable`, given the extent and the stride along its two axes.
-    pub fn largest(loops: &[Loop], is_usable: impl Fn([(usize, usize); 2]) -> bool) -> Self {
+    /// Those whose sides have the least `cost`.
+    pub fn cheapest(loops: &[Loop], cost: impl Fn(&[Loop; 3]) -> f64) -> Self {
         let loops = merged(loops);
         let choices = |absent| {
             Vec::from_iter(
                 [Loop::NONE].into_iter().chain(loops.iter().copied().filter(|it| it.is_only_outside(absent))),
             )
         };
-        let (all_rows, all_cols, all_depths, mut best) = (choices(B), choices(A), choices(C), [Loop::NONE; 3]);
-        let volume = |sides: [Loop; 3]| sides.iter().map(|it| it.extent as f64).product::<f64>();
+        let (all_rows, all_cols, all_depths) = (choices(B), choices(A), choices(C));
+        let (mut least, mut sides) = (f64::INFINITY, [Loop::NONE; 3]);
         for &rows in &all_rows {
             for (&cols, &depth) in all_cols.iter().flat_map(|cols| all_depths.iter().map(move |depth| (cols, depth))) {
-                let matrices = [(A, [rows, depth]), (B, [depth, cols]), (C, [rows, cols])];
-                let are_usable =
-                    matrices.iter().all(|(array, axes)| is_usable(axes.map(|it| (it.extent, it.strides[*array]))));
-                if are_usable && volume([rows, cols, depth]) > volume(best) {
-                    best = [rows, cols, depth];
+                let cost = cost(&[rows, cols, depth]);
+                if cost < least {
+                    (least, sides) = (cost, [rows, cols, depth]);
                 }
             }
         }
-        let [rows, cols, depth] = best;
-        Self { rows, cols, depth, outer: loops.into_iter().filter(|it| !best.contains(it)).collect() }
+        Self { sides, outer: loops.into_iter().filter(|it| !sides.contains(it)).collect() }
     }
 
-    /// The multiplications of one product.
-    pub fn volume(&self) -> usize {
-        self.rows.extent.saturating_mul(self.cols.extent).saturating_mul(self.depth.extent)
+    /// The largest that cuBLAS takes, which needs each matrix contiguous along one axis.
+    pub fn for_gpus(loops: &[Loop]) -> Self {
+        Self::cheapest(loops, |sides| {
+            let is_usable = |array| axes_of(sides, array).iter().any(|it| it.extent == 1 || it.strides[array] == 1);
+            if (0..3).all(is_usable) { -volume(sides) } else { f64::INFINITY }
+        })
     }
+}
+
+/// Of the sides of a product, the two that are the rows and the columns of `array`.
+pub(super) fn axes_of(&[rows, cols, depth]: &[Loop; 3], array: usize) -> [Loop; 2] {
+    [[rows, depth], [depth, cols], [rows, cols]][array]
+}
+
+/// The number of iterations.
+pub(super) fn volume<'a>(loops: impl IntoIterator<Item = &'a Loop>) -> f64 {
+    loops.into_iter().map(|it| it.extent as f64).product()
+}
+
+/// Vector kernels like whole registers and cache lines.
+pub(super) fn halves(extent: usize) -> [Range<usize>; 2] {
+    let unit = match extent {
+        33.. => 16,
+        9.. => 8,
+        _ => 1,
+    };
+    let half = extent.div_ceil(2).next_multiple_of(unit);
+    [0..half, half..extent]
 }
 
 #[test]
@@ -101,11 +123,10 @@ fn neighbouring_axes_merge_and_the_rest_loop_around_the_product() {
         [(rows, [1, 0, 1]), (3, [2, 0, 2]), (4, [6, 1, 0]), (5, [0, 4, 6])]
             .map(|(extent, strides)| Loop { extent, strides })
     };
-    let whole = Products::largest(&loops(2), |_| true);
-    assert_eq!((whole.rows.extent, whole.volume(), whole.outer.len()), (6, 120, 0));
-    let has_unit_stride = |axes: [(usize, usize); 2]| axes.iter().any(|&(extent, stride)| extent == 1 || stride == 1);
-    let thin = Products::largest(&loops(1), has_unit_stride);
-    assert_eq!((thin.volume(), thin.outer.len()), (20, 1));
+    let whole = Products::for_gpus(&loops(2));
+    assert_eq!((whole.sides[0].extent, volume(&whole.sides), whole.outer.len()), (6, 120.0, 0));
+    let thin = Products::for_gpus(&loops(1));
+    assert_eq!((volume(&thin.sides), thin.outer.len()), (20.0, 1));
     let mut visited = Vec::new();
     iterate(&loops(2)[..2], |offsets| visited.push(offsets[C]));
     assert_eq!(visited, [0, 1, 2, 3, 4, 5]);

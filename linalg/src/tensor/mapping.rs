@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use froth_core::Runtime;
+use froth_core::internal::Axes;
 use froth_core::mode::Mode;
 use froth_partition::Placement;
 
@@ -126,7 +127,7 @@ impl<'a, T: Scalar> Tiling<'a, T> {
     /// A tensor like the result, cut as the tiles are. Each piece belongs to the `layer`th of the ranks that add to it.
     fn partial_results(&self, helpers: &BTreeMap<Tile, Vec<usize>>, layer: usize) -> Array<T> {
         let (indices, shape) = (&self.term.result.window.indices, self.term.result.shape());
-        let cut = &indices[indices.len().saturating_sub(3)..];
+        let cut = &indices[Axes::cut(indices.len())];
         let places =
             Vec::from_iter(cut.iter().filter_map(|index| self.borders.iter().position(|(own, _)| own == index)));
         let block = |tile: &Tile| std::array::from_fn::<_, 3, _>(|axis| places.get(axis).map_or(0, |&at| tile[at]));

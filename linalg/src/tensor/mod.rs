@@ -19,6 +19,7 @@ mod expression;
 mod leaf;
 mod loops;
 mod mapping;
+mod plan;
 mod schedule;
 mod sparse;
 mod task;

@@ -1,11 +1,13 @@
 //! Where and in which order the pieces of a contraction run, apart from what they compute.
 
+use froth_core::internal::Axes;
 use froth_partition::Placement;
 
 use super::ContractError;
 
 /// One of the three arrays of a contraction of two operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Role {
     /// The first operand.
     Left,
@@ -100,7 +102,7 @@ impl Schedule {
             self.spread.iter().all(|&(_, axis)| axis < self.grid.len()),
             "an index is spread along an axis that the grid lacks"
         );
-        let cut = Vec::from_iter(indices.into_iter().zip(shape.iter().copied()).skip(shape.len().saturating_sub(3)));
+        let cut = Vec::from_iter(indices.into_iter().zip(shape.iter().copied()).skip(Axes::cut(shape.len()).start));
         let mut layout = self.clone();
         layout.spread.retain(|(index, _)| cut.iter().any(|(own, _)| own == index));
         let free = (0..self.grid.len()).find(|axis| layout.spread.iter().all(|(_, taken)| taken != axis));

@@ -63,15 +63,18 @@ pub(super) fn add_product<T: Scalar>(
     result: Indexed<T, ReadWrite>,
 ) -> Result<(), ContractError> {
     let product = operands(contraction).and_then(|(matrix, [row, column], dense)| {
-        let [x] = <[_; 1]>::try_from(dense).ok()?;
-        let (from, to) = (rows_first(&x.window.indices, column)?, rows_first(&result.window.indices, row)?);
-        (from[1..] == to[1..]).then_some((matrix, x, from, to))
+        let ([x], sums_rows) = (<[_; 1]>::try_from(dense).ok()?, !result.has(row));
+        let (kept, summed) = if sums_rows { (column, row) } else { (row, column) };
+        let (from, to) = (rows_first(&x.window.indices, summed)?, rows_first(&result.window.indices, kept)?);
+        (from[1..] == to[1..] && !x.has(kept)).then_some((matrix, sums_rows, x, from, to))
     });
-    let Some((matrix, x, from, to)) = product else {
+    let Some((matrix, sums_rows, x, from, to)) = product else {
         let cause =
-            "a sparse operand `ij` can be summed over `j` with one vector or matrix, as in `ij,jk->ik`, or be sampled";
+            "a sparse operand can be summed over one index with one vector or matrix, as in `ij,jk->ik`, or be sampled";
         return Err(contraction.expression.error(cause.into()));
     };
+    let transpose = sums_rows.then(|| matrix.transposed(rt)).transpose()?;
+    let matrix = transpose.as_ref().unwrap_or(matrix);
     let ((x, _copy), y) = (in_order(rt, contraction, &x, from)?, contraction.zeros(rt, &to, matrix.placement())?);
     matrix.multiply(rt, x.part.cast(), y.part().cast());
     Term { left: Indexed::new(y.part().input(), to), right: None, result }.submit(rt);

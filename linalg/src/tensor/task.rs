@@ -4,19 +4,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use froth_core::internal::Axes;
 use froth_core::mode::{Mode, Read, ReadWrite};
 use froth_core::{In, InOut, Kind, MAX_AXES, Part, Scope, Split, Value};
 use froth_partition::{Tensor, TensorPart};
 use ndarray::IxDyn;
 
 use super::expression::{Indices, distinct};
-use super::leaf::{Nest, Workspace, products_for_gpus};
-use super::loops::{A, B, C, Loop};
+use super::leaf::{Nest, Workspace};
+use super::loops::{A, B, C, Loop, Products, halves, volume};
 use crate::Scalar;
 
 /// A GPU takes a contraction only if each of its products has this many multiplications, or it has few.
-const LEAST_VOLUME_FOR_GPUS: usize = 1 << 18;
-const FEW_PRODUCTS: usize = 64;
+const LEAST_VOLUME_FOR_GPUS: f64 = 262144.0;
+const FEW_PRODUCTS: f64 = 64.0;
 
 /// A sum is halved before the result is, once it is this many times as long as the result's longer side.
 const DEEP: usize = 16;
@@ -46,7 +47,7 @@ impl<T, M> Clone for Indexed<T, M> {
 
 impl Window {
     fn leading_axes(&self) -> usize {
-        self.indices.len().saturating_sub(3)
+        Axes::cut(self.indices.len()).start
     }
 
     fn axes_of(&self, index: char) -> impl Iterator<Item = usize> {
@@ -191,13 +192,12 @@ impl<T: Scalar> Term<T> {
             return;
         }
         let suits_gpus = self.right.as_ref().is_some_and(|right| {
-            let products = products_for_gpus(&self.loops([
+            let products = Products::for_gpus(&self.loops([
                 &self.left.packed_strides(),
                 &right.packed_strides(),
                 &self.result.packed_strides(),
             ]));
-            products.volume() >= LEAST_VOLUME_FOR_GPUS
-                || products.outer.iter().fold(1, |count: usize, it| count.saturating_mul(it.extent)) <= FEW_PRODUCTS
+            volume(&products.sides) >= LEAST_VOLUME_FOR_GPUS || volume(&products.outer) <= FEW_PRODUCTS
         });
         let (Self { left, right, result }, kind) = (self, if suits_gpus { on_cores_and_gpus() } else { on_cores() });
         s.submit(
@@ -227,10 +227,11 @@ impl<T: Scalar> Term<T> {
         }
     }
 
-    /// The indices of the batch, of the rows, of the columns and of the sum, each in the order of the array that is written.
+    /// The indices of the batch, of the rows, of the columns and of the sum, each with the most contiguous first.
     fn sides(&self) -> [Vec<(char, usize)>; 4] {
         let (mut extents, mut sides) = (self.extents(), [(); 4].map(|()| Vec::new()));
-        extents.sort_by_key(|&(index, _)| self.result.window.axes_of(index).next());
+        let first_axis = |index| self.arrays().iter().flatten().flat_map(|it| it.window.axes_of(index)).min();
+        extents.sort_by_key(|&(index, _)| self.result.window.axes_of(index).next().or_else(|| first_axis(index)));
         for (index, extent) in extents {
             let side = match (
                 self.result.has(index),
@@ -287,12 +288,6 @@ fn len(side: &[(char, usize)]) -> usize {
 
 fn len_of_longer(rows: &[(char, usize)], cols: &[(char, usize)]) -> usize {
     len(rows).max(len(cols))
-}
-
-/// Vector kernels like whole registers and cache lines.
-fn halves(extent: usize) -> [Range<usize>; 2] {
-    let half = if extent > 32 { extent.div_ceil(2).next_multiple_of(16) } else { extent.div_ceil(2) };
-    [0..half, half..extent]
 }
 
 const fn kind<T: Scalar>() -> Kind<Arguments<T>> {

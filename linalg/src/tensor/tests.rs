@@ -140,6 +140,15 @@ fn a_bad_expression_shape_or_schedule_names_its_index() {
     }
 }
 
+#[test]
+#[should_panic(expected = "the result of `ik,kj->ij` overlaps operand 2")]
+fn a_result_may_not_overlap_an_operand() {
+    let rt = Runtime::builder().workers(1).gpus(0).build().unwrap();
+    let [a, b] = [(); 2].map(|()| Tensor::<f64, _>::zeros(&rt, (4, 4), Placement::boxes([2; 3])));
+    let contraction = Contraction::new("ik,kj->ij", [&a, &b].map(Operand::from)).unwrap();
+    _ = contraction.schedule(Schedule::keeping(Role::Left)).add_to(&rt, b.part());
+}
+
 /// The words that travel in a product of two matrices of 720 rows, over the words of one.
 fn matrices_sent(ranks: usize, schedule: Schedule) -> f64 {
     let outcome = Simulation::modelled(ranks).run(|rt| {
@@ -187,7 +196,9 @@ fn a_sparse_matrix_multiplies_and_samples_as_its_dense_twin_does() {
         let entries = Vec::from_iter(dense.indexed_iter().map(|(at, &value)| (at[0], at[1], value)));
         let sparse = SparseMatrix::from_triplets(rt, (23, 17), Layout::by_rows(), entries).unwrap();
         let placed = |array: &ArrayD<f64>| Tensor::placed(rt, array.view(), Placement::boxes([5, 4, 1]));
-        for (expression, shape) in [("ij,jk->ik", &[17, 6][..]), ("ij,kj->ki", &[6, 17]), ("ij,j", &[17])] {
+        for (expression, shape) in
+            [("ij,jk->ik", &[17, 6][..]), ("ij,kj->ki", &[6, 17]), ("ij,j", &[17]), ("ij,ki->kj", &[6, 23])]
+        {
             let x = numbers(shape, 2);
             let operand = placed(&x);
             let product = contract(rt, expression, [(&sparse).into(), (&operand).into()]);
@@ -202,8 +213,8 @@ fn a_sparse_matrix_multiplies_and_samples_as_its_dense_twin_does() {
         let identity = placed(&ArrayD::from_shape_fn(IxDyn(&[17, 17]).f(), |at| f64::from(at[0] == at[1])));
         let entries = contract(rt, "ij,jk", [(&sampled).into(), (&identity).into()]).unwrap().into_array().unwrap();
         assert_eq!(entries, by_definition("ij,ik,kj->ij", &[dense.clone(), a, b]));
-        let transposed = contract(rt, "ij,ik->jk", [(&sparse).into(), (&left).into()]);
-        assert!(transposed.err().unwrap().to_string().contains("can be summed over `j`"));
+        let scaled = contract(rt, "ij,ik->ik", [(&sparse).into(), (&left).into()]);
+        assert!(scaled.err().unwrap().to_string().contains("can be summed over one index"));
     };
     [1, 3].into_iter().for_each(|ranks| _ = Simulation::hostile(ranks, 1).run(check).unwrap());
 }

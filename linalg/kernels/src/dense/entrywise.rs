@@ -1,12 +1,10 @@
 //! Entry-by-entry operations that walk memory in order, as `ndarray`'s operators do not on padded columns.
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, Zip};
+use ndarray::{ArrayView2, ArrayViewMut2, Zip};
 
+use super::transpose::zip_across;
 use crate::Scalar;
 use crate::scalar::compiled_once;
-
-/// No more lines than a set of the first cache holds.
-const STRIP: usize = 8;
 
 /// `B = A`
 #[track_caller]
@@ -22,7 +20,8 @@ pub fn copy<T: Scalar>(a: ArrayView2<T>, b: ArrayViewMut2<T>) {
 #[track_caller]
 pub fn add_scaled<T: Scalar>(alpha: T, a: ArrayView2<T>, b: ArrayViewMut2<T>) {
     fn add<T: Scalar>(alpha: T, a: ArrayView2<T>, b: ArrayViewMut2<T>) {
-        zip(a, b, |a, b| *b += alpha * a);
+        // A complex product with 1 would turn an infinity into NaN.
+        if alpha == T::one() { zip(a, b, |a, b| *b += a) } else { zip(a, b, |a, b| *b += alpha * a) }
     }
     assert_eq!(a.dim(), b.dim(), "the shapes differ");
     compiled_once!(add as fn(T, ArrayView2<T>, ArrayViewMut2<T>))(alpha, a, b);
@@ -32,15 +31,8 @@ fn zip<T: Scalar>(mut a: ArrayView2<T>, mut b: ArrayViewMut2<T>, visit: impl Fn(
     if b.nrows() == 1 || (b.strides()[1] == 1 && b.ncols() > 1) {
         (a, b) = (a.reversed_axes(), b.reversed_axes());
     }
-    // Across memory orders it goes along a few rows at a time. Down a whole column, each entry would miss the cache, and
-    // with a stride that is a power of two its line would be gone again before the next column.
-    if a.strides()[1] == 1 && a.ncols() > 1 && a.nrows() > STRIP {
-        for (a, mut b) in a.axis_chunks_iter(Axis(0), STRIP).zip(b.axis_chunks_iter_mut(Axis(0), STRIP)) {
-            for (a, b) in a.columns().into_iter().zip(b.columns_mut()) {
-                Zip::from(a).and(b).for_each(|&a, b| visit(a, b));
-            }
-        }
-        return;
+    if a.strides()[1] == 1 && b.strides()[0] == 1 && a.ncols() > 1 && a.nrows() > 1 {
+        return zip_across(a, b, visit);
     }
     for (a, mut b) in a.columns().into_iter().zip(b.columns_mut()) {
         match (a.as_slice(), b.as_slice_mut()) {

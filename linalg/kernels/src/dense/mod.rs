@@ -18,6 +18,7 @@ mod scratch;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod transpose;
 mod triangular;
 
 pub use cholesky::potrf;

@@ -31,7 +31,7 @@ macro_rules! for_each_scalar {
         }
     )*};
 }
-for_each_scalar!(products, triangles, cholesky_factors, lu_factors, qr_factors);
+for_each_scalar!(copies, products, triangles, cholesky_factors, lu_factors, qr_factors);
 
 fn pick<T: Copy>(rng: &mut SmallRng, choices: &[T]) -> T {
     choices[rng.random_range(..choices.len())]
@@ -260,4 +260,16 @@ fn qr_factors<T: Scalar>(rng: &mut SmallRng) {
 fn wrong_shapes_panic() {
     let a = Array2::<f64>::zeros((2, 3));
     gemm(1.0, Op::None, a.view(), Op::None, a.view(), 0.0, a.clone().view_mut());
+}
+
+fn copies<T: Scalar>(rng: &mut SmallRng) {
+    for _ in 0..30 {
+        let shape = (pick(rng, &SIZES[..14]), pick(rng, &SIZES[..14]));
+        let (a, b) = (random::<T>(rng, shape), random::<T>(rng, shape));
+        run(rng, &[&a], &b, |got| assert!(*got == a), |x, b| copy(x[0], b));
+        for alpha in [T::one(), number(-2.0, 0.5)] {
+            let want = &b + &a.mapv(|x| alpha * x);
+            run(rng, &[&a], &b, |got| assert!(*got == want), |x, b| add_scaled(alpha, x[0], b));
+        }
+    }
 }
