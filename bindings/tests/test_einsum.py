@@ -105,8 +105,9 @@ def test_a_sparse_operand(dtype):
     same(froth.einsum("ji,ik", left.T, scipy.sparse.csr_matrix(dense)), left.T @ dense)
 
     sampled = froth.einsum("ik,ij,jk->ik", sparse, left, right)
-    assert isinstance(sampled, froth.SparseMatrix)
-    same(froth.einsum("ik,kl", sampled, np.eye(37, dtype=dtype)), dense * (left @ right))
+    assert isinstance(sampled, scipy.sparse.csr_array)
+    same(sampled.toarray(), dense * (left @ right))
+    same(froth.einsum("ik,il->kl", froth.SparseMatrix(sparse), left), dense.T @ left)
     same(froth.einsum("ij,jk,ik->ki", left, right, sparse) @ np.eye(19), (dense * (left @ right)).T)
 
 

@@ -1,7 +1,7 @@
 //! Dense arrays of up to six axes.
 
 use crate::{Element, Placement, TensorPart};
-use froth_core::internal::{AXES, Cuts, DenseStore, Fetch, Grid, Region, Registration, Store, positions};
+use froth_core::internal::{AXES, Axes, Cuts, DenseStore, Fetch, Grid, Region, Registration, Store, positions};
 use froth_core::mode::Mode;
 use froth_core::{Failure, In, InOut, Kind, Out, Part, Result, Runtime, Split};
 use ndarray::{Array, ArrayView, Axis, Dimension, IntoDimension, Ix3, ShapeBuilder, Slice, Zip};
@@ -66,8 +66,18 @@ impl<T: Element, D: Dimension + 'static> Tensor<T, D> {
     /// A tensor of zeros. A block takes memory only once it is used.
     #[track_caller]
     pub fn zeros(rt: &Runtime, shape: impl IntoDimension<Dim = D>, placement: Placement) -> Self {
-        let (grid, owners) = placement.resolve(shape.into_dimension().slice(), rt.ranks());
-        let store = Store::Dense(DenseStore::zeroed::<T>(&grid));
+        Self::in_store(rt, shape.into_dimension().slice(), placement, DenseStore::zeroed::<T>)
+    }
+
+    #[track_caller]
+    pub(crate) fn in_store(
+        rt: &Runtime,
+        shape: &[usize],
+        placement: Placement,
+        store: impl FnOnce(&Grid) -> DenseStore,
+    ) -> Self {
+        let (grid, owners) = placement.resolve(shape, rt.ranks());
+        let store = Store::Dense(store(&grid));
         Self { registration: Registration::new(rt, grid, owners, store), types: PhantomData }
     }
 
@@ -87,7 +97,7 @@ impl<T: Element, D: Dimension + 'static> Tensor<T, D> {
     /// A copy of an array, which is the same on every rank. Each keeps its own blocks.
     #[track_caller]
     pub fn placed(rt: &Runtime, array: ArrayView<T, D>, placement: Placement) -> Self {
-        let (tensor, leading) = (Self::zeros(rt, array.raw_dim(), placement), array.ndim().saturating_sub(AXES));
+        let (tensor, leading) = (Self::zeros(rt, array.raw_dim(), placement), Axes::cut(array.ndim()).start);
         // It fails only if the job has ended, which the next call that waits reports.
         _ = rt.visit_local(tensor.part().output(), |piece| {
             let mut block = array.view();
@@ -132,7 +142,7 @@ impl<T: Element, D: Dimension + 'static> Tensor<T, D> {
         let index = index.slice();
         let is_inside = index.len() == shape.len() && index.iter().zip(&shape).all(|(at, extent)| at < extent);
         assert!(is_inside, "{index:?} is not inside a tensor of shape {shape:?}");
-        let cut_axes = &index[index.len().saturating_sub(AXES)..];
+        let cut_axes = &index[Axes::cut(index.len())];
         let element = std::array::from_fn(|axis| cut_axes.get(axis).map_or(0..1, |&at| at..at + 1));
         self.registration.datum().first_owner(&Region::of(element))
     }
@@ -175,7 +185,7 @@ impl<T: Element, D: Dimension + 'static> Fetch for Tensor<T, D> {
     }
 
     fn fill(owned: &mut Array<T, D>, at: Region, packed: &[u8]) -> Result<(), Failure> {
-        let (leading, cut) = owned.shape().split_at(owned.ndim().saturating_sub(AXES));
+        let (leading, cut) = owned.shape().split_at(Axes::cut(owned.ndim()).start);
         let cell_bytes = leading.iter().product::<usize>() * size_of::<T>();
         let [rows, cols] = [0, 1].map(|axis| cut.get(axis).copied().unwrap_or(1));
         if packed.len() != at.area() * cell_bytes {

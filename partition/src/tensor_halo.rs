@@ -4,7 +4,7 @@
 use crate::surround::{Reach, Surround, halo_argument};
 use crate::sweep::{self, Place, Source};
 use crate::{Element, Tensor};
-use froth_core::internal::{AXES, Site, Sites};
+use froth_core::internal::{AXES, Axes, Site, Sites};
 use froth_core::mode::{Grants, Read};
 use froth_core::{In, Part, Piece};
 use ndarray::{ArrayBase, ArrayView, ArrayView3, ArrayViewMut, Axis, Dimension, Ix3, RawData};
@@ -125,7 +125,7 @@ impl<T: Element, D: Dimension> HaloedTensor<ArrayView<'_, T, D>> {
     /// The halo of one component of a field: what lies at these indices of the tensor's leading axes.
     #[track_caller]
     pub fn component(&self, leading: &[usize]) -> HaloedTensor<ArrayView3<'_, T>> {
-        let extents = &self.centre.view.shape()[..self.centre.view.ndim().saturating_sub(AXES)];
+        let extents = &self.centre.view.shape()[..Axes::cut(self.centre.view.ndim()).start];
         let is_inside = leading.len() == extents.len() && leading.iter().zip(extents).all(|(at, extent)| at < extent);
         assert!(is_inside, "{leading:?} is not inside leading axes of shape {extents:?}");
         fn pick<'a, T, D: Dimension>(piece: &'a Piece<ArrayView<T, D>>, leading: &[usize]) -> Piece<ArrayView3<'a, T>> {

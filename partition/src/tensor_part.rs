@@ -2,7 +2,7 @@
 
 use crate::sealed::Sealed;
 use crate::{Element, Tensor, TensorHalo};
-use froth_core::internal::{AXES, positions};
+use froth_core::internal::{AXES, Axes, positions};
 use froth_core::mode::Mode;
 use froth_core::{IntoArgs, Part, Reduce};
 use ndarray::Dimension;
@@ -28,7 +28,7 @@ pub trait TensorPart: Sealed + Sized {
     #[track_caller]
     fn inner(mut self, width: usize) -> Self {
         let shape = self.shape();
-        for (axis, extent) in shape.iter().enumerate().skip(shape.len().saturating_sub(AXES)) {
+        for (axis, extent) in shape.iter().enumerate().skip(Axes::cut(shape.len()).start) {
             self = self.narrow(axis, width..extent.saturating_sub(width));
         }
         self

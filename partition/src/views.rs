@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use crate::tensor::dimension;
-use crate::{Element, Matrix, Object, Objects, Tensor};
+use crate::{Element, Matrix, Object, Objects, Placement, Tensor};
 use froth_core::internal::{AtomicStore, Datum, DenseStore, Grid, Peekable, Site, Store, Strided};
-use froth_core::{InOut, Pack};
+use froth_core::{InOut, Pack, Runtime};
 use ndarray::{Array2, ArrayView, ArrayView2, ArrayViewMut, ArrayViewMut2, Dimension, Order, ShapeBuilder};
+use std::any::Any;
 use std::marker::PhantomData;
 
 /// A box of a matrix in a GPU's memory, to be read.
@@ -64,6 +65,19 @@ pub(crate) fn adopt<T: Element>(array: Array2<T>) -> DenseStore {
     let strides = if is_column_major { (1, rows) } else { (cols, 1) };
     // SAFETY: the array is contiguous in that order, its elements are on the heap, and the store owns it from here on.
     unsafe { DenseStore::adopted(array.as_mut_ptr(), (rows, cols), strides, array) }
+}
+
+impl<T: Element, D: Dimension + 'static> Tensor<T, D> {
+    /// One block over memory that `owner` keeps alive, for the bindings. The runtime must be able to adopt it.
+    ///
+    /// # Safety
+    /// `first` begins a contiguous column-major array of this shape, which nothing else writes. Tasks write it only if it is
+    /// writable, and nothing else reads it.
+    #[doc(hidden)]
+    pub unsafe fn adopted(rt: &Runtime, first: *mut T, shape: &[usize], owner: Box<dyn Any + Send>) -> Self {
+        // SAFETY: the caller's promise.
+        Self::in_store(rt, shape, Placement::single(), |grid| unsafe { DenseStore::adopted_tensor(first, grid, owner) })
+    }
 }
 
 fn shape(Strided { dim, strides, .. }: Strided) -> ndarray::StrideShape<ndarray::Ix2> {

@@ -26,7 +26,7 @@ pub struct Options {
     /// Side of a block, the unit of ownership [default: chosen from the size and the machine]
     #[arg(long, global = true, value_name = "N", value_parser = positive)]
     pub block: Option<usize>,
-    /// Levels unrolled on paper below the shared ones, to cut messages into pieces
+    /// Levels of a dry run below the shared ones, to cut messages into pieces
     #[arg(long, global = true, value_name = "N", value_parser = whole(0..=6))]
     pub margin: Option<usize>,
     /// What one rank may hold in host memory, such as 500M or 8G [default: its share of the host's]

@@ -11,6 +11,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// An argument that is an array.
 pub type Numpy<'py> = Bound<'py, PyUntypedArray>;
@@ -79,9 +80,10 @@ impl Buffer {
 }
 
 /// As [`Buffer`], for an array with any number of axes.
+#[derive(Clone)]
 pub struct Lent<T> {
     entries: RawArrayView<T, IxDyn>,
-    _owner: Py<PyAny>,
+    _owner: Arc<Py<PyAny>>,
 }
 
 // SAFETY: only an address. As for a buffer, Python's other threads must leave the entries alone.
@@ -97,7 +99,7 @@ impl<T: Element> Lent<T> {
         if !has_whole_strides || !typed.data().is_aligned() {
             return Err(raise(array.py(), Error::invalid("an array has a layout that froth cannot use")));
         }
-        Ok(Self { entries: typed.as_raw_array(), _owner: array.clone().unbind() })
+        Ok(Self { entries: typed.as_raw_array(), _owner: Arc::new(array.clone().unbind()) })
     }
 
     pub fn view(&self) -> ArrayViewD<'_, T> {

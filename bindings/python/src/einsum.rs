@@ -1,6 +1,7 @@
-//! Contractions of NumPy's arrays, which tasks copy into tensors and back.
+//! Contractions of NumPy's arrays. They serve as tensors in place where they can, and otherwise tasks copy them.
 //!
 //! Each tensor has its axes in the order of its array's memory, so no copy transposes.
+#![allow(unsafe_code)]
 
 use crate::arrays::{Lent, Numpy};
 use crate::callbacks::raise;
@@ -10,7 +11,8 @@ use froth_bindings::froth::linalg::sparse::SparseMatrix;
 use froth_bindings::froth::linalg::tensor::{ContractError, Contraction, Expression, Operand};
 use froth_bindings::froth::ndarray::{ArrayViewD, ArrayViewMutD, Axis, IxDyn, Slice};
 use froth_bindings::froth::{self, BorrowingScope, Placement, Tensor, TensorPart};
-use froth_bindings::{Call, Error, Handle, Result, Scalar, sparse, typed};
+use froth_bindings::{Call, Error, Handle, Result, Scalar, typed};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 /// A shorter axis is not worth sharing among ranks.
@@ -60,8 +62,26 @@ fn copy<T: Entry>(mut from: ArrayViewD<T>, mut to: ArrayViewMutD<T>) {
     to.reversed_axes().assign(&from.reversed_axes());
 }
 
-/// Submits the copying of an array into a tensor. Each rank reads only the blocks that it keeps.
-fn tensor_of<'env, T: Entry>(s: &BorrowingScope<'env>, array: ArrayViewD<'env, T>) -> Tensor<T, IxDyn> {
+/// The array itself, with its axes in this order, if it is then column-major and only this rank's cores will use it.
+///
+/// # Safety
+/// Tasks write the tensor only if the array is writable and has no other user.
+unsafe fn in_place<T: Entry>(rt: &froth::Runtime, lent: &Lent<T>, order: &[usize]) -> Option<Tensor<T, IxDyn>> {
+    let array = lent.view().permuted_axes(order);
+    // GPUs would pin its memory, which another operand may share.
+    let is_possible = rt.can_adopt() && rt.gpus() == 0 && array.t().is_standard_layout() && !array.is_empty();
+    // SAFETY: the layout is checked, the clone keeps the memory alive, and the rest is the caller's promise.
+    is_possible
+        .then(|| unsafe { Tensor::adopted(rt, array.as_ptr().cast_mut(), array.shape(), Box::new(lent.clone())) })
+}
+
+/// A tensor to read: the array in place, or a copy for which each rank reads only the blocks that it keeps.
+fn tensor_of<'env, T: Entry>(s: &BorrowingScope<'env>, lent: &'env Lent<T>, order: &[usize]) -> Tensor<T, IxDyn> {
+    // SAFETY: a contraction only reads its operands.
+    if let Some(tensor) = unsafe { in_place(s, lent, order) } {
+        return tensor;
+    }
+    let array = lent.view().permuted_axes(order);
     let tensor = Tensor::zeros(s, array.raw_dim(), placement(s, array.shape()));
     s.for_each(tensor.part().output(), move |cx, tile| {
         let ranges = cx.args().ranges();
@@ -107,7 +127,7 @@ fn with_contraction<'env, T: Entry, R>(
     let in_memory = format!("{}->{}", terms.join(","), reordered(parsed.result(), &result_order));
     let outcome = rt.scope(|s| {
         let tensors = Vec::from_iter(operands.iter().zip(orders).map(|(operand, order)| match operand {
-            Given::Dense(array) => Some(tensor_of(s, array.view().permuted_axes(order))),
+            Given::Dense(array) => Some(tensor_of(s, array, &order)),
             Given::Sparse(_) => None,
         }));
         let mut matrices = matrices.iter().map(|matrix| Operand::from(&**matrix));
@@ -134,7 +154,6 @@ pub fn check_contraction(
     })
 }
 
-#[allow(unsafe_code)]
 fn contract_as<T: Entry>(
     runtime: &Runtime,
     expression: String,
@@ -145,6 +164,10 @@ fn contract_as<T: Entry>(
     runtime.0.call(py, "contract", move |call| {
         let result = &result;
         with_contraction(call, &expression, &operands, memory_order(result.view()), |s, contraction, order| {
+            // SAFETY: the package has just made the array, of zeros.
+            if let Some(tensor) = unsafe { in_place(s, result, &order) } {
+                return contraction.add_to(s, tensor.part());
+            }
             let tensor = contraction.run(s)?;
             if s.ranks() > 1 {
                 let fetched = tensor.into_array()?;
@@ -163,7 +186,7 @@ fn contract_as<T: Entry>(
     })
 }
 
-/// Writes the contraction to `result`.
+/// Writes the contraction to `result`, which holds zeros.
 #[pyfunction]
 pub fn contract(
     runtime: &Runtime,
@@ -176,21 +199,23 @@ pub fn contract(
     typed!(scalar, T => contract_as::<T>(runtime, expression, &operands, result))
 }
 
-/// The contraction at the entries of its sparse operand.
+/// The contraction at the entries of its sparse operand: their values, rows and columns.
 #[pyfunction]
-pub fn sample(
-    py: Python,
+pub fn sample<'py>(
+    py: Python<'py>,
     runtime: &Runtime,
     expression: String,
     operands: Vec<Bound<PyAny>>,
     dtype: String,
-) -> PyResult<Object> {
+) -> PyResult<[Bound<'py, PyAny>; 3]> {
     let scalar = Scalar::named(&dtype).map_err(|error| raise(py, error))?;
     typed!(scalar, T => {
         let operands = Given::<T>::all(&operands)?;
-        Object::made(&runtime.0, py, "sample", move |call| {
-            let matrix = with_contraction(call, &expression, &operands, vec![0, 1], |s, it, _| it.sample(s))?;
-            sparse::keep(call, matrix)
-        })
+        let triplets = runtime.0.call(py, "sample", move |call| {
+            with_contraction(call, &expression, &operands, vec![0, 1], |s, it, _| Ok(it.sample(s)?.to_triplets(s)?))
+        })?;
+        let (rows, columns, values): (Vec<_>, Vec<_>, Vec<_>) =
+            triplets.into_iter().map(|(row, column, value)| (row as i64, column as i64, value)).collect();
+        Ok([values.into_pyarray(py).into_any(), rows.into_pyarray(py).into_any(), columns.into_pyarray(py).into_any()])
     })
 }

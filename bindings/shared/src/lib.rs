@@ -23,7 +23,7 @@ pub use array::Array;
 pub use call::{Call, call, refuse_in_callback};
 pub use error::{Error, Result, Status, guarded};
 pub use froth;
-pub use scalar::{Number, Scalar};
+pub use scalar::Scalar;
 pub use session::{Decide, Format, Garbage, Handle, Info, RuntimeOptions, Session, attach};
 
 pub use froth::linalg::Op;

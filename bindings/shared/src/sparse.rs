@@ -50,14 +50,10 @@ pub fn from_csr(call: &Call, Csr { width, row_starts, columns, values, base }: C
         let triplets = row_starts.windows(2).enumerate().flat_map(|(row, ends)| {
             (index(ends[0])..index(ends[1])).map(move |at| (row, index(columns[at]), values[[at, 0]]))
         });
-        keep(call, SparseMatrix::from_triplets(rt, dim, Layout::by_non_zeros(), triplets)?)
+        let matrix = SparseMatrix::from_triplets(rt, dim, Layout::by_non_zeros(), triplets)?;
+        let info = Info::new(Format::Sparse, T::SCALAR, dim, (matrix.non_zeros() * size_of::<T>()) as u64);
+        call.keep(matrix, Some(info))
     })
-}
-
-/// Gives a matrix a handle, once the call has begun.
-pub fn keep<T: Number>(call: &Call, matrix: SparseMatrix<T>) -> Result<Handle> {
-    let info = Info::new(Format::Sparse, T::SCALAR, matrix.dim(), (matrix.non_zeros() * size_of::<T>()) as u64);
-    call.keep(matrix, Some(info))
 }
 
 pub(crate) fn deliver<T: Number>(method: Method, solution: Solution<T>, x: Array) -> Result<Report> {

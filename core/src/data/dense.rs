@@ -144,10 +144,23 @@ impl DenseStore {
     ) -> Self {
         assert!(strides.0 == 1 || strides.1 == 1, "an adopted array is row-major or column-major");
         let array = Strided { ptr: ptr.cast(), dim, strides, layers: (1, 0), element_bytes: size_of::<T>() };
+        Self::over::<T>(array, owner)
+    }
+
+    /// The same for the column-major elements of a tensor, of which none is left out.
+    ///
+    /// # Safety
+    /// As for [`adopted`](Self::adopted), with the shape of `grid`.
+    pub unsafe fn adopted_tensor<T: bytemuck::Pod>(ptr: *mut T, grid: &Grid, owner: Box<dyn Any + Send>) -> Self {
+        let (sides, cell_bytes) = (grid.whole().sides(), size_of::<T>() * grid.axes().cell_len());
+        Self::over::<T>(Strided::column_major(ptr.cast(), sides, sides[0], cell_bytes), owner)
+    }
+
+    fn over<T: 'static>(array: Strided, owner: Box<dyn Any + Send>) -> Self {
         let memory = Memory::Adopted { array, owner: Mutex::new(Some(owner)) };
         Self {
             element: TypeId::of::<T>(),
-            element_bytes: size_of::<T>(),
+            element_bytes: array.element_bytes,
             is_padded: false,
             pins: Pins::default(),
             memory,
@@ -157,7 +170,7 @@ impl DenseStore {
     pub(super) fn fits(&self, datum: &Grid) -> bool {
         match &self.memory {
             Memory::Blocks { grid, .. } => grid == datum,
-            Memory::Adopted { array, .. } => datum.shape() == [array.dim.0, array.dim.1],
+            Memory::Adopted { array, .. } => datum.whole().sides() == [array.dim.0, array.dim.1, array.layers.0],
         }
     }
 

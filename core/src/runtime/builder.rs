@@ -89,7 +89,7 @@ impl Builder {
         Self { scheduler: Some(Arc::new(move |cores| Box::new(make(cores)))), ..self }
     }
 
-    /// How many levels a task is unrolled on paper, to cut its messages into pieces (`FROTH_MARGIN`, at most 6).
+    /// How many levels a task is unrolled in a dry run, to cut its messages into pieces (`FROTH_MARGIN`, at most 6).
     /// The default is 2, and stops sooner at a task whose parts are all under 16 MiB.
     pub fn margin(self, levels: usize) -> Self {
         Self { margin: Some(levels), ..self }

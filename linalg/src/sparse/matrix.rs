@@ -173,13 +173,18 @@ impl<T: Scalar> SparseMatrix<T> {
         self.add_up(s, Terms::Signed, x.into_args(), y.into_args());
     }
 
-    /// Its transpose. Every rank goes through all the entries.
-    pub(crate) fn transposed(&self, rt: &Runtime) -> froth_core::Result<Self> {
-        let (mut triplets, mut row) = (Vec::new(), 0);
+    /// Gives every rank all the entries, as `(row, column, value)`, row by row.
+    pub fn to_triplets(&self, rt: &Runtime) -> froth_core::Result<Vec<(usize, usize, T)>> {
+        let (mut triplets, mut row) = (Vec::with_capacity(self.non_zeros()), 0);
         self.for_each_row(rt, |columns, values| {
-            triplets.extend(columns.iter().zip(values).map(|(&column, &value)| (column as usize, row, value)));
+            triplets.extend(columns.iter().zip(values).map(|(&column, &value)| (row, column as usize, value)));
             row += 1;
         })?;
+        Ok(triplets)
+    }
+
+    pub(crate) fn transposed(&self, rt: &Runtime) -> froth_core::Result<Self> {
+        let triplets = self.to_triplets(rt)?.into_iter().map(|(row, column, value)| (column, row, value));
         Self::from_triplets(rt, (self.shape.1, self.shape.0), Layout::by_non_zeros(), triplets)
             .map_err(froth_core::Error::new)
     }

@@ -13,6 +13,7 @@ use ndarray::IxDyn;
 use super::expression::{Indices, distinct};
 use super::leaf::{Nest, Workspace};
 use super::loops::{A, B, C, Loop, Products, halves, volume};
+use super::plan::LINE;
 use crate::Scalar;
 
 /// A GPU takes a contraction only if each of its products has this many multiplications, or it has few.
@@ -227,11 +228,15 @@ impl<T: Scalar> Term<T> {
         }
     }
 
+    /// The earliest axis that has `index` in any of the three. Axis 0 is contiguous.
+    fn first_axis(&self, index: char) -> Option<usize> {
+        self.arrays().iter().flatten().flat_map(|it| it.window.axes_of(index)).min()
+    }
+
     /// The indices of the batch, of the rows, of the columns and of the sum, each with the most contiguous first.
     fn sides(&self) -> [Vec<(char, usize)>; 4] {
         let (mut extents, mut sides) = (self.extents(), [(); 4].map(|()| Vec::new()));
-        let first_axis = |index| self.arrays().iter().flatten().flat_map(|it| it.window.axes_of(index)).min();
-        extents.sort_by_key(|&(index, _)| self.result.window.axes_of(index).next().or_else(|| first_axis(index)));
+        extents.sort_by_key(|&(index, _)| self.result.window.axes_of(index).next().or_else(|| self.first_axis(index)));
         for (index, extent) in extents {
             let side = match (
                 self.result.has(index),
@@ -257,9 +262,13 @@ impl<T: Scalar> Term<T> {
             return [0..middle, middle..extent].iter().for_each(|half| self.clone().narrowed(index, half).submit(s));
         }
         // A side is halved at its last index, which leaves the others contiguous. Halves of a batch share nothing.
+        // A contiguous index keeps a cache line, or the halves would each move all of its lines.
         let [batch, rows, cols, sum] = self.sides();
+        let shortest = |index| if self.first_axis(index) == Some(0) { LINE } else { 1 };
         let last = |side: &[(char, usize)], is_cut: &dyn Fn(char) -> bool| {
-            side.iter().rfind(|&&(index, extent)| extent > 1 && is_cut(index)).map(|&last| (len(side), last))
+            side.iter()
+                .rfind(|&&(index, extent)| extent > shortest(index) && is_cut(index))
+                .map(|&last| (len(side), last))
         };
         let in_result = |side| last(side, &|index| self.result.is_cut_along(index));
         let of_result = in_result(&batch)

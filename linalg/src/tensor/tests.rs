@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use froth_core::{Policy, Runtime, Simulation};
 use froth_partition::{Matrix, Placement, Tensor};
-use ndarray::{ArrayD, Dimension, IxDyn, ShapeBuilder};
+use ndarray::{ArrayD, Dimension, IxDyn};
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -210,8 +210,8 @@ fn a_sparse_matrix_multiplies_and_samples_as_its_dense_twin_does() {
             .unwrap()
             .sample(rt)
             .unwrap();
-        let identity = placed(&ArrayD::from_shape_fn(IxDyn(&[17, 17]).f(), |at| f64::from(at[0] == at[1])));
-        let entries = contract(rt, "ij,jk", [(&sampled).into(), (&identity).into()]).unwrap().into_array().unwrap();
+        let mut entries = ArrayD::zeros(dense.shape());
+        sampled.to_triplets(rt).unwrap().into_iter().for_each(|(row, column, value)| entries[[row, column]] = value);
         assert_eq!(entries, by_definition("ij,ik,kj->ij", &[dense.clone(), a, b]));
         let scaled = contract(rt, "ij,ik->ik", [(&sparse).into(), (&left).into()]);
         assert!(scaled.err().unwrap().to_string().contains("can be summed over one index"));

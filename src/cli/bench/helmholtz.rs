@@ -96,7 +96,7 @@ impl Helmholtz {
         }
         let seconds = |of: fn(&[f64; 3]) -> f64| median(laps.iter().map(of).collect());
         Ok(Report::new()
-            .with("n", self.size)
+            .with("size", self.size)
             .with("seconds", seconds(|lap| lap[0] + lap[1]))
             .with("assembly_seconds", seconds(|lap| lap[0]))
             .with("factor_seconds", seconds(|lap| lap[1]))

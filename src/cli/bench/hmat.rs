@@ -78,6 +78,7 @@ impl Hmat {
             session.write(|| froth::io::replace_file(path, |out| out.write_all(factors.svg().as_bytes())))?;
         }
         Ok(Report::new()
+            .with_detail("size", self.size)
             .with("seconds", median(assembly.iter().zip(&factoring).map(|(first, second)| first + second).collect()))
             .with("assembly_seconds", median(assembly))
             .with("factor_seconds", median(factoring))

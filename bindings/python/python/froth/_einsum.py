@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
 
 from . import _native
 from ._arrays import Array, as_numbers, as_readable, is_sparse, scalar_type
@@ -29,7 +30,7 @@ def einsum(
     float64. `optimize` is ignored: operands are always taken in pairs, the cheapest first.
 
     One operand may be sparse. It multiplies a vector or a matrix, as in "ij,jk->ik". Or else it samples a product, as
-    in "ij,ik,kj->ij", which is then computed only where it has entries, and is a `SparseMatrix`.
+    in "ij,ik,kj->ij", which is then computed only where it has entries, and is a SciPy `csr_array`.
     """
     if not isinstance(subscripts, str):
         raise TypeError('the first argument must be an expression, such as "ij,jk->ik"')
@@ -44,13 +45,14 @@ def einsum(
     extents = _extents(terms, given)
 
     for at, operand in enumerate(given):
-        # Froth's sparse matrices have no transpose, so their rows must be the result's.
+        # SciPy transposes more cheaply than the ranks can, so the rows are made the result's.
         if is_sparse(operand) and operand.ndim == 2 and (terms[at][0] not in output or terms[at] == output[::-1]):
             given[at], terms[at] = operand.T, terms[at][::-1]
     natives = [_as_native(each, dtype, runtime) for each in given]
     arguments = (runtime._native, _expression(terms, output), natives, dtype.name)
     if any(_is_sparse(operand) and term == output for term, operand in zip(terms, given, strict=True)):
-        return SparseMatrix._of(runtime, _native.sample(*arguments))
+        values, rows, columns = _native.sample(*arguments)
+        return csr_array((values, (rows, columns)), shape=tuple(extents[index] for index in output))
 
     flags = [each.flags for each in natives if isinstance(each, np.ndarray)]
     is_by_columns = all(each.f_contiguous for each in flags) and not all(each.c_contiguous for each in flags)
