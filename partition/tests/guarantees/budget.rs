@@ -183,3 +183,19 @@ fn a_folder_that_cannot_be_used_stops_every_rank() {
     let error = small(MB).disk(file.path()).run_ranks(2, |_| ()).unwrap_err();
     assert!(error.message().contains("as the disk"), "{error}");
 }
+
+#[test]
+fn a_simulated_disk_takes_its_bytes_over_its_bandwidth() {
+    let program = |rt: &Runtime| {
+        let x = Matrix::<f64>::zeros(rt, (128, 4096), Placement::blocks(128, 128));
+        (0..2).for_each(|_| rt.for_each(x.part(), |_, _| Ok(())));
+        rt.stats().unwrap()
+    };
+    for gigabytes_per_second in [0.001, 0.004] {
+        let machine = Simulation::modelled(1).settings(small(MB).disk(std::env::temp_dir()));
+        let run = machine.disk_bandwidth(gigabytes_per_second).run(program).unwrap();
+        let bytes = run.results[0].disk_bytes_read + run.results[0].disk_bytes_written;
+        let ratio = run.seconds / (bytes as f64 / gigabytes_per_second / 1e9);
+        assert!(bytes > 4 * MB as u64 && (0.9..1.1).contains(&ratio), "{bytes} bytes in {} s", run.seconds);
+    }
+}
