@@ -54,6 +54,16 @@ def solve(rounds: int, size: int = 8192) -> None:
         a = a + a.T + size * np.eye(size)
 
 
+def einsum(rounds: int) -> None:
+    random = np.random.default_rng(0)
+    cases = [("ik,kj->ij", 3072), ("ijk,kl->ijl", 320), ("bik,bkj->bij", 320), ("imjn,lnkm->ijkl", 56)]
+    for expression, extent in cases:
+        operands = [random.random((extent,) * len(term)) for term in expression.split("->")[0].split(",")]
+        programs: dict[str, Callable[..., object]] = {"NumPy": np.einsum, "froth": froth.einsum}
+        timers = {name: partial(timed, call, expression, *operands, optimize=True) for name, call in programs.items()}
+        compare(expression, rounds, {**timers})
+
+
 def hmatrix(rounds: int, size: int = 50_000) -> None:
     """The matrix of `froth bench hmat`, assembled and factored."""
     z, angle = 1 - (2 * np.arange(size) + 1) / size, np.arange(size) * np.pi * (3 - 5**0.5)
@@ -102,7 +112,7 @@ def cholesky(rounds: int, size: int = 8192) -> None:
 
 
 if __name__ == "__main__":
-    comparisons = {each.__name__: each for each in (solve, hmatrix, cholesky)}
+    comparisons = {each.__name__: each for each in (solve, einsum, hmatrix, cholesky)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=comparisons)
     parser.add_argument("--rounds", type=int, default=5)

@@ -108,7 +108,7 @@ def test_a_sparse_operand(dtype):
     assert isinstance(sampled, scipy.sparse.csr_array)
     same(sampled.toarray(), dense * (left @ right))
     same(froth.einsum("ik,il->kl", froth.SparseMatrix(sparse), left), dense.T @ left)
-    same(froth.einsum("ij,jk,ik->ki", left, right, sparse) @ np.eye(19), (dense * (left @ right)).T)
+    same(froth.einsum("ij,jk,ik->ki", left, right, sparse).toarray(), (dense * (left @ right)).T)
 
 
 def test_mistakes_are_named():

@@ -81,7 +81,9 @@ impl<T: Scalar> Nest<T> {
     /// As for [`run`](Self::run), and the plan is for these loops.
     unsafe fn multiply(&self, plan: &Plan, Products { sides, outer }: &Products, copies: &mut Vec<T>) {
         let lens = [A, B, C].map(|array| plan.copy_len(array));
-        copies.resize(copies.len().max(lens.iter().sum::<usize>() + LINE), T::zero());
+        let len = copies.len().max(lens.iter().sum::<usize>() + LINE);
+        copies.reserve_exact(len - copies.len());
+        copies.resize(len, T::zero());
         let start = copies.as_mut_ptr();
         let aligned = start.wrapping_add(start.addr().wrapping_neg() / size_of::<T>() % LINE);
         let first = [A, B, C].map(|array| match plan.is_copied[array] {

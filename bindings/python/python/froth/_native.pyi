@@ -103,9 +103,7 @@ def check_contraction(runtime: Runtime, expression: str, shapes: list[tuple[int,
 def contract(
     runtime: Runtime, expression: str, operands: list[_Array | Object], dtype: str, result: _Array
 ) -> None: ...
-def sample(
-    runtime: Runtime, expression: str, operands: list[_Array | Object], dtype: str
-) -> list[_Array]: ...
+def sample(runtime: Runtime, expression: str, operands: list[_Array | Object], dtype: str) -> list[_Array]: ...
 
 # Gaussian processes.
 def gp_fit(
