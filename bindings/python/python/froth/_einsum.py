@@ -52,7 +52,7 @@ def einsum(
     arguments = (runtime._native, _expression(terms, output), natives, dtype.name)
     if any(_is_sparse(operand) and term == output for term, operand in zip(terms, given, strict=True)):
         values, rows, columns = _native.sample(*arguments)
-        return csr_array((values, (rows, columns)), shape=tuple(extents[index] for index in output))
+        return csr_array((values, (rows, columns)), shape=(extents[output[0]], extents[output[1]]))
 
     flags = [each.flags for each in natives if isinstance(each, np.ndarray)]
     is_by_columns = all(each.f_contiguous for each in flags) and not all(each.c_contiguous for each in flags)
