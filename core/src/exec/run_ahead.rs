@@ -15,6 +15,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::Seq
 
 /// The most bytes of temporaries ahead, and of dropped data; or an eighth of the rank's memory, if that is less.
 const MOST_BYTES: u64 = 48 << 20;
+/// More workers may have more temporaries ahead. Each needs a few to stay busy, such as the terms of a sum that is not yet whole.
+const BYTES_AHEAD_PER_WORKER: u64 = 24 << 20;
 const MEMORY_SHARE: u64 = 8;
 
 /// Smaller data is not followed. The window bounds how much of it there is.
@@ -24,7 +26,8 @@ const LEAST_BYTES: u64 = 128 << 10;
 const RESTING: u64 = u64::MAX;
 
 pub(super) struct RunAhead {
-    most_bytes: u64,
+    most_ahead: u64,
+    most_dropped: u64,
     /// The position in the program of each worker's latest task.
     running: Box<[CachePadded<AtomicU64>]>,
     ledger: Mutex<Ledger>,
@@ -63,7 +66,8 @@ impl RunAhead {
         let (ledger, temporary_bytes, held, dropped_bytes, dropped) = Default::default();
         let running = (0..workers).map(|_| CachePadded::new(RESTING.into())).collect();
         Self {
-            most_bytes: MOST_BYTES.min(memory / MEMORY_SHARE),
+            most_ahead: MOST_BYTES.max(workers as u64 * BYTES_AHEAD_PER_WORKER).min(memory / MEMORY_SHARE),
+            most_dropped: MOST_BYTES.min(memory / MEMORY_SHARE),
             running,
             ledger,
             temporary_bytes,
@@ -85,7 +89,7 @@ impl RunAhead {
     #[inline]
     pub fn begin(&self, lane: usize, node: &Node) -> bool {
         self.running[lane].store(node.order.position(), Relaxed);
-        self.temporary_bytes.load(Relaxed) > self.most_bytes
+        self.temporary_bytes.load(Relaxed) > self.most_ahead
     }
 
     /// Gives the item back unless it would fill one more temporary far ahead. Then it keeps it until some task has ended.
@@ -114,7 +118,7 @@ impl RunAhead {
         earliest < position
             && later.any(|(_, bytes)| {
                 sum += bytes;
-                sum > self.most_bytes
+                sum > self.most_ahead
             })
     }
 
@@ -180,7 +184,7 @@ impl RunAhead {
     /// Whether the program should wait for dropped data to be freed, on a rank with this memory and so many `busy` workers.
     pub fn has_much_dropped(&self, memory: u64, busy: usize) -> bool {
         let (bytes, count) = (self.dropped_bytes.load(Relaxed), self.dropped.load(Relaxed));
-        bytes > self.most_bytes && count > busy + 2 || bytes > memory / 4
+        bytes > self.most_dropped && count > busy + 2 || bytes > memory / 4
     }
 }
 
