@@ -156,7 +156,7 @@ impl Engine {
             feeds: Feeds::default(),
             census: CachePadded::default(),
             sleep: Sleep::new(settings.workers).into(),
-            pipeline: Pipeline::new(settings.workers, gpus, &account, memory.disk),
+            pipeline: Pipeline::new(settings.workers, settings.ranks, gpus, &account, memory.disk),
             account,
             lending: Lending::new(&settings),
             cutoffs: Cutoffs::default(),

@@ -33,12 +33,12 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(workers: usize, gpus: usize, account: &Arc<Account>, disk: Option<Disk>) -> Self {
+    pub fn new(workers: usize, ranks: usize, gpus: usize, account: &Arc<Account>, disk: Option<Disk>) -> Self {
         // A task to run and one to follow for each worker, and enough to fill each GPU's streams and prefetches.
         let enough_tasks = |for_each_gpu| 2 * workers + for_each_gpu * gpus;
         Self {
             paging: disk.map(|disk| Paging::new(account.clone(), disk, enough_tasks(8) + 2)),
-            run_ahead: RunAhead::new(workers, account.limit()),
+            run_ahead: RunAhead::new(workers, ranks, account.limit()),
             exclusion: Mutex::new(Exclusion::new(enough_tasks(32))),
         }
     }

@@ -15,7 +15,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::Seq
 
 /// The most bytes of temporaries ahead, and of dropped data; or an eighth of the rank's memory, if that is less.
 const MOST_BYTES: u64 = 48 << 20;
-/// More workers may have more temporaries ahead. Each needs a few to stay busy, such as the terms of a sum that is not yet whole.
+/// A larger job may have more temporaries ahead, by this much for each worker of all its ranks. A worker needs a few to stay
+/// busy, such as the terms of a sum that is not yet whole, and the more ranks there are, the longer those wait for each other.
 const BYTES_AHEAD_PER_WORKER: u64 = 24 << 20;
 const MEMORY_SHARE: u64 = 8;
 
@@ -62,11 +63,11 @@ fn bytes_of(datum: &DatumState) -> u64 {
 }
 
 impl RunAhead {
-    pub fn new(workers: usize, memory: u64) -> Self {
+    pub fn new(workers: usize, ranks: usize, memory: u64) -> Self {
         let (ledger, temporary_bytes, held, dropped_bytes, dropped) = Default::default();
         let running = (0..workers).map(|_| CachePadded::new(RESTING.into())).collect();
         Self {
-            most_ahead: MOST_BYTES.max(workers as u64 * BYTES_AHEAD_PER_WORKER).min(memory / MEMORY_SHARE),
+            most_ahead: MOST_BYTES.max((workers * ranks) as u64 * BYTES_AHEAD_PER_WORKER).min(memory / MEMORY_SHARE),
             most_dropped: MOST_BYTES.min(memory / MEMORY_SHARE),
             running,
             ledger,
@@ -207,7 +208,7 @@ mod tests {
 
     #[test]
     fn only_what_lies_after_the_earliest_running_task_counts_as_ahead() {
-        let gate = RunAhead::new(2, 3 * MEMORY_SHARE * BLOCK_BYTES);
+        let gate = RunAhead::new(2, 1, 3 * MEMORY_SHARE * BLOCK_BYTES);
         let temporaries = filled(&gate, 10..15);
         let is_far_ahead_of = |earliest| {
             gate.begin(0, &task_on(earliest, &temporaries[0], 0..1, Use::Read));
@@ -220,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_worker_that_has_yet_to_begin_holds_the_others_back() {
-        let gate = RunAhead::new(2, 3 * MEMORY_SHARE * BLOCK_BYTES);
+        let gate = RunAhead::new(2, 1, 3 * MEMORY_SHARE * BLOCK_BYTES);
         let late = task_on(20, &filled(&gate, 10..15)[0], 0..1, Use::Write);
         gate.begin(1, &late);
         let is_far_ahead = || gate.is_far_ahead(&gate.ledger.lock(), late.order.position());
@@ -233,7 +234,7 @@ mod tests {
 
     #[test]
     fn the_last_worker_to_rest_takes_what_was_held() {
-        let gate = RunAhead::new(2, 0);
+        let gate = RunAhead::new(2, 1, 0);
         let (temporary, mut ledger) = (filled(&gate, 10..11).remove(0), gate.ledger.lock());
         let late = task_on(20, &temporary, 0..1, Use::Write);
         ledger.held.insert((late.order.position(), 0), Item::new(late, Stage::Ready));

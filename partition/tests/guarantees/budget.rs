@@ -86,22 +86,24 @@ fn temporaries_are_not_filled_far_ahead() {
 }
 
 #[test]
-fn many_workers_each_get_temporaries_to_fill() {
+fn a_larger_job_fills_more_temporaries_ahead() {
     type OnMatrix = Kind<(f64, InOut<Matrix>)>;
     static WORK: OnMatrix = OnMatrix::new("work").cost(|&(seconds, _)| 50e9 * seconds).cpu(|_, _| Ok(()));
     static SUM: OnMatrix = OnMatrix::new("sum").split(|s, (seconds, total)| {
         s.submit(&WORK, (seconds, total));
         for _ in 0..30 {
             let term = Matrix::<f64>::temp(s, (1024, 1024), total);
-            s.submit(&WORK, (0.4 * seconds, term));
+            s.submit(&WORK, (0.03, term));
             s.spawn((total, term.input()), |_, _| Ok(()));
         }
     });
-    let machine = Simulation::modelled(1).settings(Runtime::builder().workers(16));
-    let run = machine.run(|rt| rt.submit(&SUM, (1.0, &Matrix::<f64>::zeros(rt, (1, 1), Placement::single()))));
-    // The other workers have time for two terms each while the first task runs.
-    let seconds = run.unwrap().seconds;
-    assert!((1.0..1.1).contains(&seconds), "{seconds}");
+    // One other worker has time for all the terms while the first task runs.
+    for (ranks, workers, fills_all) in [(1, 2, false), (1, 12, true), (6, 2, true)] {
+        let machine = Simulation::modelled(ranks).settings(Runtime::builder().workers(workers));
+        let run = machine.run(|rt| rt.submit(&SUM, (1.0, &Matrix::<f64>::zeros(rt, (1, 1), Placement::single()))));
+        let seconds = run.unwrap().seconds;
+        assert_eq!(seconds < 1.01, fills_all, "{seconds} s on {ranks} ranks of {workers} workers");
+    }
 }
 
 #[test]
